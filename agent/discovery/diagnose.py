@@ -10,6 +10,7 @@ from agent.discovery.remembered import RememberedPaths
 from agent.round.run import Round, run_round
 from agent.settings.options import Options
 from agent.topology.targets import Target, read_targets
+from planner.judgement.causes import MUTE
 from planner.paths.memory import PathMemory
 
 
@@ -45,4 +46,5 @@ def _may_have_moved(done: Round, earlier: PathMemory) -> bool:
     routers = {link.ends[0] for link in topology.links.values()}
     outages = (fault for fault in result.faults if fault.status == "down")
     bypassed = {name for fault in outages if not fault.unreachable for name in fault.names}
-    return bool(result.route_changes or answered & set(result.not_answering) or routers & bypassed)
+    silent = {each.name for each in result.harmless if each.kind == MUTE.name}
+    return bool(result.route_changes or answered & silent or routers & bypassed)

@@ -10,6 +10,7 @@ from agent.discovery.hop_queries import LARGEST_TTL, SILENT_RUN, HopQueries, Hop
 from agent.discovery.steps import START, TracedHop, TracedStep
 from planner.measurements.probes import Probe
 from planner.network.segments import subnet_of
+from planner.paths.flows import FIRST_FRESH_FLOW
 
 
 class SilentTargets:
@@ -25,7 +26,8 @@ class SilentTargets:
         self._queries = queries
         self._subnets = defaultdict(list)
         for probe in probes:
-            self._subnets[subnet_of(probe.target)].append(probe)
+            # A NAT may hold a stale session for the usual flow.
+            self._subnets[subnet_of(probe.target)].append(replace(probe, flow=FIRST_FRESH_FLOW))
         in_turn = filter(None, chain.from_iterable(zip_longest(*self._subnets.values())))
         self._paths = {probe: [START] for probe in islice(in_turn, most)}
 

@@ -220,5 +220,7 @@ class Stages:
         topology, detect_loss = self.paths.topology, self._options.detect_loss
         self.judgement = judge(topology, self.observations, self._parameters, detect_loss)
         self.network_changed = has_changed(self._counts, paced=self.judgement.may_be_policing)
-        self.flows_are_stale = has_stale_flow(self.observations)
+        # Flows that this round has just begun cannot be stale.
+        has_old_flows = self.paths.flows.first == self.paths.memory.first_flow
+        self.flows_are_stale = has_old_flows and has_stale_flow(self.observations)
         self.seconds_inferring += time.monotonic() - started

@@ -26,7 +26,7 @@ from planner.measurements.observations import Journey
 from planner.network.parts import Leg, arc, element_of, parts_of
 from planner.network.segments import segments_of
 from planner.network.topology import Topology
-from planner.parameters import ADDRESS_UNROUTED, Parameters
+from planner.parameters import ADDRESS_UNROUTED, UNANSWERED_KIND, Parameters
 
 Status = Literal["down", "lossy", "healthy", "unknown"]
 """Of a round. The gravest comes first."""
@@ -106,8 +106,9 @@ def _addressed_link(journey: Journey) -> Leg | None:
 
 
 def _distant_links(topology: Topology) -> list[tuple[str, list[str]]]:
-    """All links but those of the station's first routers, which need no protocol to know them."""
-    first = {topology.station, *segments_of(topology).routers_beside(topology.station)}
+    """All links but those of the station's only router, which needs no protocol to know them."""
+    routers = segments_of(topology).routers_beside(topology.station)
+    first = {topology.station, *(routers if len(routers) == 1 else ())}
     links = [link.name for link in topology.links.values() if first.isdisjoint(link.ends)]
     return [("", list(parts_of(topology, links)))]
 
@@ -161,7 +162,7 @@ KINDS = [
     CauseKind("lossy-subnet", SUBNETS, CROSSING, DROPS_SOME, 0.4, "lossy"),
     CauseKind("lossy-way-back", WAYS_BACK, CROSSING, DROPS_SOME, 0.7, "lossy"),
     MUTE,
-    CauseKind("ignoring", NODES, PINGS_ON_TRIAL, DROPS_ALL, 0.3),
+    CauseKind("ignoring", NODES, PINGS_ON_TRIAL, DROPS_ALL, UNANSWERED_KIND),
     POLICING,
     ABSENT,
     # Its silence raises no fault, and still helps to place one.

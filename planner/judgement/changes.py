@@ -4,6 +4,7 @@ Evidence from before and after fits no one network. So at each break between sta
 has had one loss throughout" is weighed against "some have turned healthy, lossy or dead".
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import permutations
 
@@ -15,7 +16,8 @@ from planner.judgement.causes import DROPS_SOME
 from planner.judgement.thresholds import CHANGED
 from planner.measurements.counts import Counts
 from planner.measurements.observations import Observation
-from planner.measurements.probes import Outcome
+from planner.measurements.probes import Outcome, Probe
+from planner.paths.flows import FIRST_FRESH_FLOW
 
 _LOSSES = np.array([*DROPS_SOME.losses, 1 - 1e-9])
 """What a whole path may lose."""
@@ -23,6 +25,7 @@ _FROM, _TO = np.array(list(permutations(range(3), 2))).T
 """Every change among the three states of `_states`."""
 _REFITS = 40
 _ENOUGH_PACKETS = 3
+_UNLIKELY_SILENCE = 0.06
 
 
 def has_changed(counts: Counts, paced: Collection[str]) -> bool:
@@ -41,13 +44,25 @@ def has_changed(counts: Counts, paced: Collection[str]) -> bool:
 
 
 def has_stale_flow(observations: Sequence[Observation]) -> bool:
-    """Whether a flow fails where a fresh one on the same path is answered, as behind a NAT."""
-    pings = [seen for seen in observations if seen.kind == "ping" and seen.sent >= _ENOUGH_PACKETS]
-    dead = [seen for seen in pings if not seen.answered and seen.sent > _ENOUGH_PACKETS]
-    failed = {replace(seen.probe, flow=0): seen for seen in dead if seen.has_one_path}
-    clean = (seen for seen in pings if not seen.lost) if failed else ()
-    twins = ((seen, failed.get(replace(seen.probe, flow=0))) for seen in clean)
-    return any(twin and twin.legs == seen.legs for seen, twin in twins)
+    """Whether old flows are silent where all fresh ones get through, as behind a NAT.
+
+    A dead equal-cost branch would take some of the fresh flows too.
+    """
+    by_address: defaultdict[Probe, list[Observation]] = defaultdict(list)
+    for seen in observations:
+        if seen.kind == "ping" and (seen.lost == seen.sent or seen.probe.flow >= FIRST_FRESH_FLOW):
+            by_address[replace(seen.probe, flow=0)].append(seen)
+    is_stale = False
+    for flows in by_address.values():
+        fresh = [seen for seen in flows if seen.probe.flow >= FIRST_FRESH_FLOW]
+        if passing := [seen for seen in fresh if seen.answered]:
+            lost, sent = sum(each.lost for each in passing), sum(each.sent for each in passing)
+            loss = (lost + 0.2) / (sent + 1)
+            silent = [s for s in flows if not s.answered and loss**s.sent < _UNLIKELY_SILENCE]
+            if any(seen in fresh for seen in silent):
+                return False
+            is_stale |= any(seen.sent > _ENOUGH_PACKETS for seen in silent)
+    return is_stale
 
 
 def _has_losses_and_answers(outcomes: Sequence[Outcome]) -> bool:

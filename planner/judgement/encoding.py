@@ -22,8 +22,6 @@ from planner.measurements.incidence import Indexes, Pairs
 MAX_LOST = 30
 """Counts are scaled down to this many losses, the precision that the grid of levels can fit."""
 MIN_LEAK = 1e-12
-_FIRM = 1 - 1e-6
-"""The chance of exposure to a harmless cause, which no doubt about the path dilutes."""
 _OUTAGE_PACKETS = 300
 """An element that this many packets die on for each that passes is beyond every loss level."""
 _PAIRS_AT_ONCE = 200_000
@@ -66,7 +64,6 @@ class Encoding:
         self._passes = np.maximum(at_most(self._lost, self._sent, self._path_loss), 1e-300)
         self._leak = self._failed_leaks()
         self._outliers = evidence.tail_chance(background) < OUTLIER
-        self._answers = evidence.incidence.per_column(evidence.sent - evidence.lost)
 
         effects = dict.fromkeys(kind.effect for kind in KINDS)
         blocks = [_NO_CAUSES, *(block for each in effects for block in self._blocks_with(each))]
@@ -83,28 +80,21 @@ class Encoding:
 
     def _blocks_with(self, effect: Effect) -> Iterator[_Block]:
         """The causes that have one effect, wherever the losses could be theirs."""
-        evidence, incidence = self.evidence, self.evidence.incidence
+        evidence = self.evidence
         silent = evidence.lost == evidence.sent
         # Flows that ran into an outage say nothing of loss elsewhere, and during one most do.
         ignored = silent & self._meet_an_outage() if effect.is_partial else np.zeros_like(silent)
         counted = ~ignored
-        lets_some_pass = effect.is_partial or effect.by_pace
-        shows = self._answers if lets_some_pass else incidence.per_column(1.0 * silent)
-        possible = (shows > 0) & self._lose_too_much(counted)
-        kinds = [kind for kind in KINDS if kind.effect is effect]
-        spans = [incidence.spans[kind.exposure] for kind in kinds]
-        if not lets_some_pass:
-            possible[evidence.living_nodes(kind.exposure for kind in kinds if kind.mode)] = False
-        found = [span.start + np.flatnonzero(possible[span]) for span in spans]
-        kind_of = [kind for kind, columns in zip(kinds, found, strict=True) for _ in columns]
-        columns = np.concatenate(found)
+        kind_of, columns = evidence.possible_with(effect, self._lose_too_much(counted))
         for portion in self._portions(columns):
             yield from self._blocks(kind_of[portion], columns[portion], effect, counted)
 
     def _meet_an_outage(self) -> Bools:
         """Whether each probe crosses something that hardly any packet gets past."""
         incidence = self.evidence.incidence
-        hopeless = incidence.per_column(self.evidence.lost) >= _OUTAGE_PACKETS * (1 + self._answers)
+        hopeless = incidence.per_column(self.evidence.lost) >= _OUTAGE_PACKETS * (
+            1 + self.evidence.answers
+        )
         outages = np.zeros(len(hopeless))
         for kind in (k for k in KINDS if k.effect is DROPS_ALL and k.packets is CROSSING):
             outages[incidence.spans[kind.exposure]] = hopeless[incidence.spans[kind.exposure]]
@@ -132,7 +122,8 @@ class Encoding:
         names = [self.evidence.incidence.columns[column][1] for column in columns]
         parameters = self.evidence.parameters
         prior = np.array([k.prior_of(n, parameters) for k, n in zip(kinds, names, strict=True)])
-        pairs = self._exposed(kinds, columns, counted)
+        pairs = self.evidence.exposed(kinds, columns)
+        pairs = pairs.where(counted[pairs.probe])
         needs_counts = (self._lost[pairs.probe] > 0) | bool(effect.by_pace)
         clean, lossy = pairs.where(~needs_counts), pairs.where(needs_counts)
         log_clean = self._log_clean(clean, len(names), effect.losses)
@@ -152,17 +143,6 @@ class Encoding:
                 probe=lossy.probe[linked],
                 q=q[linked],
             )
-
-    def _exposed(self, kinds: Sequence[CauseKind], columns: Indexes, counted: Bools) -> Pairs:
-        """The counted probes that meet each column, less the chance of escaping its fault."""
-        pairs = self.evidence.incidence.pairs(columns)
-        pairs = pairs.where(counted[pairs.probe])
-        firmness = np.array(
-            [1 - self.evidence.parameters.escape if k.mode else _FIRM for k in kinds]
-        )
-        # If silence left a doubt too, thousands of silent flows would call for a second cause.
-        silent = self._lost[pairs.probe] == self._sent[pairs.probe]
-        return pairs._replace(chance=pairs.chance * np.where(silent, _FIRM, firmness[pairs.column]))
 
     def _log_clean(self, pairs: Pairs, columns: int, losses: Sequence[float]) -> Floats:
         """For each column and loss, the log chance that the flows which lost nothing would not."""

@@ -1,19 +1,29 @@
 """A set of observations as arrays, with the loss that a healthy network would give each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
 
-from diagnosis.model import Floats
-from planner.judgement.causes import all_exposures
+from diagnosis.model import Bools, Floats
+from planner.judgement.causes import (
+    ADDRESSED_BRISKLY,
+    DROPS_ALL,
+    KINDS,
+    CauseKind,
+    Effect,
+    all_exposures,
+)
 from planner.judgement.likelihood import at_most, hazard_of, loss_of
-from planner.measurements.exposures import ELEMENT_CROSSINGS, Exposure
-from planner.measurements.incidence import Incidence
+from planner.measurements.exposures import ELEMENT_CROSSINGS, crossing_of
+from planner.measurements.incidence import Incidence, Indexes, Pairs
 from planner.measurements.observations import Observation
 from planner.network.topology import Topology
 from planner.parameters import Parameters
 
+_FIRM = 1 - 1e-6
+"""The chance of exposure where no doubt about the path dilutes it."""
 _LEAST_LOSS = 1e-12
 _SIGNS_OF_LIFE = 3
 """More answers than a round's first pings draw, as the node may have died just after those."""
@@ -44,8 +54,66 @@ class Evidence:
         self._usual_hazard = incidence.per_probe(common)
         self._own_hazard = incidence.per_probe(hazard - common)
 
-    def living_nodes(self, exposures: Iterable[Exposure]) -> list[int]:
-        """These exposures' columns for the nodes that have answered every packet of some probe.
+    @cached_property
+    def is_doubted(self) -> Bools:
+        """Whether each probe is of a kind that its target or a router may ignore."""
+        return np.array([bool(seen.doubted) for seen in self.observations], np.bool_)
+
+    @cached_property
+    def is_brisk(self) -> Bools:
+        """Whether each probe was sent fast enough for a rate limit on its answers."""
+        return np.array(list(map(ADDRESSED_BRISKLY.include, self.observations)), np.bool_)
+
+    def possible(self, columns: Bools) -> Iterator[tuple[Effect, list[CauseKind], Indexes]]:
+        """For each effect, its kinds of cause in those of these columns that could have them."""
+        for effect in dict.fromkeys(kind.effect for kind in KINDS):
+            yield effect, *self.possible_with(effect, columns)
+
+    def possible_with(self, effect: Effect, columns: Bools) -> tuple[list[CauseKind], Indexes]:
+        """A loss needs some answers to show, and an outage some silent flow and no sign of life."""
+        kinds = [kind for kind in KINDS if kind.effect is effect]
+        if effect.is_partial or effect.by_pace:
+            columns = columns & (self.answers > 0)
+        else:
+            columns = columns & self._may_be_dead
+        spans = [self.incidence.spans[kind.exposure] for kind in kinds]
+        found = [span.start + np.flatnonzero(columns[span]) for span in spans]
+        kind_of = [kind for kind, own in zip(kinds, found, strict=True) for _ in own]
+        return kind_of, np.concatenate(found)
+
+    @cached_property
+    def answers(self) -> Floats:
+        """The answered packets that met each column."""
+        return self.incidence.per_column(self.sent - self.lost)
+
+    def exposed(self, kinds: Sequence[CauseKind], columns: Indexes) -> Pairs:
+        """The probes that meet each column, less the chance of escaping its fault."""
+        pairs = self.incidence.pairs(columns)
+        can_escape = np.array([bool(kind.mode) for kind in kinds], np.bool_)[pairs.column]
+        # If silence left a doubt too, thousands of silent flows would call for a second cause.
+        can_escape &= self.lost[pairs.probe] < self.sent[pairs.probe]
+        can_escape &= (self._unavoidable[pairs.probe] != columns[pairs.column, None]).all(axis=1)
+        firmness = np.where(can_escape, 1 - self.parameters.escape, _FIRM)
+        return pairs._replace(chance=pairs.chance * firmness)
+
+    @cached_property
+    def _unavoidable(self) -> Indexes:
+        """For each probe, the columns of its target, and of a host's one link and neighbour."""
+        topology, place_of = self.topology, self.incidence.place_of
+
+        @cache
+        def places(target: str) -> list[int]:
+            links = topology.links_at.get(target, ())
+            way_in = (links[0].name, links[0].other_end(target)) if len(links) == 1 else ("", "")
+            found = (place_of(crossing_of(name, topology)) for name in (target, *way_in))
+            return [-1 if place is None else place for place in found]
+
+        lively = (seen.target * (seen.answered >= _SIGNS_OF_LIFE) for seen in self.observations)
+        return np.array(list(map(places, lively)), np.intp).reshape(-1, 3)
+
+    @cached_property
+    def _may_be_dead(self) -> Bools:
+        """Whether each column has a silent flow, and is no fault of a node that surely lives.
 
         A flow may miss a fault by an unknown path, but it cannot miss the node that answers it.
         """
@@ -54,8 +122,11 @@ class Evidence:
             for seen in self.observations
             if seen.counts_packets and not seen.lost and seen.answered >= _SIGNS_OF_LIFE
         }
-        places = map(self.incidence.place_of, product(exposures, alive))
-        return [place for place in places if place is not None]
+        outages = {kind.exposure for kind in KINDS if kind.mode and kind.effect is DROPS_ALL}
+        places = map(self.incidence.place_of, product(outages, alive))
+        possible = self.incidence.per_column(1.0 * (self.lost == self.sent)) > 0
+        possible[[place for place in places if place is not None]] = False
+        return possible
 
     def path_loss(self, background: float) -> Floats:
         """The share of each probe's packets that a healthy network drops."""

@@ -1,8 +1,6 @@
 """The most probable explanation of a round, and what else could stand in for each part of it."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,13 +10,15 @@ from diagnosis.model import Floats
 from diagnosis.mpe import solve
 from diagnosis.posteriors import conditional_log_odds
 from planner.judgement.background import QUIET_BACKGROUND, fit_background
-from planner.judgement.causes import Cause
+from planner.judgement.causes import DROPS_ALL, Cause
+from planner.judgement.count_model import CountModel, Habits
 from planner.judgement.encoding import Encoding
 from planner.judgement.evidence import Evidence
 from planner.judgement.pace import pace_log_odds
 from planner.judgement.parsimony import simplest
+from planner.judgement.refinement import Refinement, Rivals
+from planner.judgement.suspect import Suspect
 from planner.judgement.thresholds import (
-    CANDIDATE_MASS,
     DISMISSED,
     NEGLIGIBLE,
     OUR_OWN_PACE,
@@ -26,134 +26,12 @@ from planner.judgement.thresholds import (
     needed_to_report,
 )
 from planner.measurements.incidence import Indexes
-from planner.network.parts import arc
-from planner.network.topology import Link
+from planner.parameters import PER_PACKET
 
+_USUAL_DISPERSION = 1.25
+_SHARE_PER_PACKET = 0.7
 _EXPLAINS = 0.05
 """A cause explains a failed signal if it makes that at least this likely."""
-
-
-@dataclass(frozen=True)
-class Suspect:
-    """One fault of the best explanation, given that the rest of that explanation holds."""
-
-    log_odds: dict[Cause, float]
-    """Of each cause that could account for the same losses, against none. Likeliest first."""
-    own_failures: Indexes
-    """The observations whose losses it alone accounts for."""
-    explained: Indexes
-    """Those too that it shares with other causes."""
-    needed: float
-    """The log odds at which it is reported."""
-    follows_pace: bool
-    """Whether one of its losses vanished at a gentler pace, so that a policer is to blame."""
-
-    @cached_property
-    def elements(self) -> set[str]:
-        """The names of all those causes."""
-        return {cause.element for cause in self.log_odds}
-
-    @cached_property
-    def rivals(self) -> list[str]:
-        """The subjects of all causes that are still worth ruling out, likeliest first."""
-        cutoff = max(self.log_odds.values()) - RULED_OUT
-        return list(dict.fromkeys(c.element for c, odds in self.log_odds.items() if odds > cutoff))
-
-    @property
-    def has_rivals(self) -> bool:
-        """Whether another element, or a harmless cause, has yet to be ruled out."""
-        return len(self.rivals) > 1 or self._harmless_log_odds > self.fault_log_odds - RULED_OUT
-
-    @cached_property
-    def _harmless_log_odds(self) -> float:
-        return _log_sum(odds for cause, odds in self.log_odds.items() if not cause.is_fault)
-
-    @property
-    def is_likely(self) -> bool:
-        """Whether a fault is likelier than chance, and than a harmless cause."""
-        return self.fault_log_odds > max(0.0, self._harmless_log_odds)
-
-    @property
-    def is_dismissed(self) -> bool:
-        """Whether a harmless cause is clearly likelier."""
-        return self._harmless_log_odds > self.fault_log_odds + DISMISSED
-
-    def without(self, elements: set[str]) -> "Suspect | None":
-        """The suspect less the faults of these elements, unless one of them is its likeliest."""
-        if self.likeliest.element in elements and self.is_likely:
-            return None
-        rest = {
-            c: odds
-            for c, odds in self.log_odds.items()
-            if not (c.is_fault and c.element in elements)
-        }
-        return replace(self, log_odds=rest) if any(cause.is_fault for cause in rest) else None
-
-    def one_way_toward(self, link: Link) -> str | None:
-        """The end that the link's dropped packets were heading for, if only one direction drops."""
-        whole = _log_sum(
-            odds for cause, odds in self.log_odds.items() if cause.element == link.name
-        )
-        for end in link.ends:
-            part = arc(link.name, end)
-            one_way = _log_sum(odds for cause, odds in self.log_odds.items() if cause.name == part)
-            if one_way - whole >= np.log(CANDIDATE_MASS):
-                return end
-        return None
-
-    @cached_property
-    def has_open_direction(self) -> bool:
-        """Whether it is a link, and has yet to be shown to drop one way or both."""
-        best = self.likeliest
-        cutoff = self.log_odds[best] - DISMISSED
-        close = (c for c, odds in self.log_odds.items() if c.is_fault and odds > cutoff)
-        return len({cause.name for cause in close if cause.element == best.element}) > 1
-
-    @cached_property
-    def likeliest(self) -> Cause:
-        """The likeliest fault of the likeliest candidate."""
-        return self.likeliest_in(next(iter(self.candidates)))
-
-    def likeliest_in(self, element: str) -> Cause:
-        return next(each for each in self.log_odds if each.is_fault and each.element == element)
-
-    @cached_property
-    def fault_log_odds(self) -> float:
-        """Of some fault, whichever it is."""
-        return _log_sum(odds for cause, odds in self.log_odds.items() if cause.is_fault)
-
-    @cached_property
-    def candidates(self) -> dict[str, float]:
-        """The fewest elements that hold 95% of the fault's probability, likeliest first."""
-        shares: Counter[str] = Counter()
-        for cause, odds in self.log_odds.items():
-            if cause.is_fault:
-                shares[cause.element] += np.exp(odds - self.fault_log_odds)
-        chosen: dict[str, float] = {}
-        for element, share in shares.most_common():
-            # Equals stay together: dropping one would be an arbitrary acquittal.
-            if sum(chosen.values()) >= CANDIDATE_MASS and share < 0.999 * min(chosen.values()):
-                break
-            chosen[element] = float(share)
-        return chosen
-
-    @cached_property
-    def rate_limit(self) -> Cause | None:
-        """The likeliest rate limit that could account for the same losses."""
-        return next((cause for cause in self.log_odds if cause.kind.effect.by_pace), None)
-
-    @cached_property
-    def may_be_policing(self) -> str | None:
-        """The router of that rate limit, while it is still a fair explanation."""
-        limit = self.rate_limit
-        is_fair = limit and self.log_odds[limit] > self.fault_log_odds - DISMISSED
-        return limit.name if limit and is_fair else None
-
-    @property
-    def is_confirmed(self) -> bool:
-        """Whether it is sure enough to report."""
-        is_proven = self.fault_log_odds >= self.needed and self.is_likely
-        return is_proven and not (self.may_be_policing or self.follows_pace)
 
 
 class BestExplanation:
@@ -165,10 +43,26 @@ class BestExplanation:
         self.encoding, present, self.masked = _best_encoding(evidence)
         """`masked` is a fault that would fit as well as this much background loss does, if any."""
         present = simplest(self.encoding, present, self._needed)
-        self.causes = [self.encoding.causes[column] for column in present]
         self._present = present
+        found = [self.encoding.causes[column] for column in present]
+        self._outages = {
+            c: i for c, i in zip(found, present, strict=True) if c.kind.effect is DROPS_ALL
+        }
+        losses = [cause for cause in found if cause not in self._outages]
+        self.refinement = _refined(evidence, self.encoding.background, [*self._outages], losses)
+        self.causes = [*self._outages, *self.refinement.rivals]
         self.pace_log_odds = pace_log_odds(evidence.observations)
         self.suspects = self._suspects()
+
+    @cached_property
+    def delivery(self) -> Floats:
+        """The share of each observation's packets that the lossy causes let through."""
+        return self.refinement.given(list(self.refinement.rivals)).delivery()
+
+    def delivery_without(self, suspect: Suspect) -> Floats:
+        """The same, if this fault were gone."""
+        others = [cause for cause in self.refinement.rivals if cause.element not in suspect.rivals]
+        return self.refinement.given(others).delivery()
 
     def unexplained(self, smallest_loss: float) -> Indexes:
         """The observations with losses that point, however weakly, to a fault not yet suspected."""
@@ -177,15 +71,25 @@ class BestExplanation:
         favoured = self._log_odds(self._present) > np.log(prior)
         sought = [cause.is_fault and cause.loss >= smallest_loss for cause in encoding.causes]
         hinted = self._explained_by(np.flatnonzero(favoured & np.array(sought, np.bool_)))
-        return np.setdiff1d(hinted, self._explained_by(self._present))
+        explained = (rivals.explained for rivals in self.refinement.rivals.values())
+        return np.setdiff1d(hinted, np.concatenate([self._explained_by(self._present), *explained]))
+
+    def hinted(self, smallest_loss: float) -> list[Cause]:
+        """The further losses on the suspects' paths that more packets may yet prove."""
+        hints = self.refinement.hints.items()
+        return [c for c, odds in hints if odds > -RULED_OUT and c.loss >= smallest_loss]
 
     def _suspects(self) -> list[Suspect]:
-        by_subject: dict[tuple[bool, str], list[int]] = {}
-        for column, cause in zip(self._present, self.causes, strict=True):
-            if cause.is_fault or cause.kind.effect.by_pace:
-                by_subject.setdefault((cause.is_fault, cause.element), []).append(column)
+        by_element: dict[str, list[int]] = {}
+        for cause, column in self._outages.items():
+            if cause.is_fault:
+                by_element.setdefault(cause.element, []).append(column)
+        outages = ((name, self._weigh(np.array(own))) for name, own in by_element.items())
+        losses = ((cause.element, rivals) for cause, rivals in self.refinement.rivals.items())
         weighed = [
-            (s, name) for (_, name), own in by_subject.items() if (s := self._weigh(np.array(own)))
+            (self._suspect(rivals), name)
+            for name, rivals in (*outages, *losses)
+            if any(cause.is_fault for cause in rivals.log_odds)
         ]
         ranked = sorted(weighed, key=lambda each: -each[0].fault_log_odds)
         suspects: list[Suspect] = []
@@ -197,8 +101,8 @@ class BestExplanation:
                 named.update(rest.candidates)
         return suspects
 
-    def _weigh(self, columns: Indexes) -> Suspect | None:
-        """The suspect for these present causes, or None if no fault could stand in for them."""
+    def _weigh(self, columns: Indexes) -> Rivals:
+        """What could stand in for these present causes."""
         others = np.setdiff1d(self._present, columns)
         explained = self._explained_by(columns)
         own_failures = np.setdiff1d(explained, self._explained_by(others))
@@ -208,12 +112,14 @@ class BestExplanation:
         odds = self._log_odds(others)[rivals]
         ranked = np.argsort(-odds, kind="stable")[: np.sum(odds > odds.max() - NEGLIGIBLE)]
         log_odds = {self.encoding.causes[rivals[i]]: float(odds[i]) for i in ranked}
-        if not any(cause.is_fault for cause in log_odds):
-            return None
-        failed = (self.evidence.observations[index] for index in own_failures)
+        is_lossy = any(cause.is_fault for cause in self.refinement.rivals)
+        delivery = self.delivery[own_failures].mean() if is_lossy and len(own_failures) else 1
+        return Rivals(log_odds, own_failures, explained, float(delivery))
+
+    def _suspect(self, rivals: Rivals) -> Suspect:
+        failed = (self.evidence.observations[index] for index in rivals.own_failures)
         by_pace = (self.pace_log_odds.get(seen.probe, 0) for seen in failed if not seen.gentle)
-        follows_pace = min(by_pace, default=0) < -OUR_OWN_PACE
-        return Suspect(log_odds, own_failures, explained, self._needed, follows_pace)
+        return Suspect(*rivals, self._needed, min(by_pace, default=0) < -OUR_OWN_PACE)
 
     def _log_odds(self, present: Indexes) -> Floats:
         return conditional_log_odds(self.encoding.model, self.encoding.signals, present)
@@ -260,6 +166,21 @@ def _best_encoding(evidence: Evidence) -> tuple[Encoding, Indexes, Cause | None]
     return fitted, np.asarray(best.causes, np.intp), masked
 
 
+def _refined(
+    evidence: Evidence, background: float, outages: Sequence[Cause], losses: Sequence[Cause]
+) -> Refinement:
+    """The losses by their exact odds, with each flow on one path or else balanced per packet."""
+    model = CountModel(evidence, background, Habits(_USUAL_DISPERSION))
+    best = Refinement(model, outages, losses)
+    failed = (i for rivals in best.rivals.values() for i in rivals.own_failures)
+    if not all(evidence.observations[index].has_one_path for index in failed):
+        model = CountModel(evidence, background, Habits(_USUAL_DISPERSION, _SHARE_PER_PACKET))
+        by_packet = Refinement(model, outages, list(best.rivals))
+        best = by_packet if by_packet.score + np.log(PER_PACKET) > best.score else best
+    best.add_hidden_losses()
+    return best
+
+
 def _with_one_more(encoding: Encoding, causes: Sequence[Cause]) -> tuple[float, int | None]:
     """The score of these causes with the best addition, if one gains. It saves a search."""
     wanted = set(causes)
@@ -270,7 +191,3 @@ def _with_one_more(encoding: Encoding, causes: Sequence[Cause]) -> tuple[float, 
     if not len(odds) or odds.max() < -DISMISSED:
         return score, None
     return score + max(0.0, float(odds.max())), int(odds.argmax())
-
-
-def _log_sum(terms: Iterable[float]) -> float:
-    return float(np.logaddexp.reduce(list(terms), initial=-np.inf))

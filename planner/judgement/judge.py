@@ -14,7 +14,8 @@ from planner.network.topology import Topology
 from planner.parameters import Parameters
 
 if TYPE_CHECKING:
-    from planner.judgement.explanation import BestExplanation, Suspect
+    from planner.judgement.explanation import BestExplanation
+    from planner.judgement.suspect import Suspect
 
 MIN_IGNORED = 4
 """Unanswered pings that mark a node as mute. Fewer could all have been lost on the way."""
@@ -115,8 +116,8 @@ def _fault(explanation: "BestExplanation", suspect: "Suspect", silent: set[str])
         failed = [evidence.observations[index] for index in suspect.own_failures]
         is_crossed = cause.kind.packets is CROSSING
         return with_links_as_rival(fault, failed, evidence.topology) if is_crossed else fault
-    others = [other for other in explanation.causes if other.element not in suspect.elements]
-    loss, interval = fit_loss(evidence, explanation.encoding.background, cause, others)
+    others = [c for c in explanation.causes if not (c.is_fault and c.element in suspect.rivals)]
+    loss, interval = fit_loss(explanation.refinement.model, cause, others)
     return Fault(cause.kind.mode, loss, candidates, (), interval)
 
 

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from planner.judgement.causes import Cause
+from planner.judgement.count_model import CountModel, Habits
 from planner.judgement.evidence import Evidence
 from planner.judgement.result import Fault
-from planner.judgement.severity import counted_pairs, log_likelihoods
+from planner.judgement.severity import loss_gains
 from planner.judgement.thresholds import CONFIRMED_OVER_ROUNDS, DISMISSED
 from planner.measurements.coverage import LIKELY
 from planner.measurements.observations import Observation
@@ -55,13 +56,12 @@ class SequentialTest:
         self, evidence: Evidence, background: float, others: Sequence[Cause], least_loss: float
     ) -> None:
         """Take a round's packets, given the other faults that are known."""
-        pairs = counted_pairs(evidence, self.cause)
-        if not (pairs.chance >= LIKELY).any():
+        model = CountModel(evidence, background, Habits())
+        if not (model.pairs_of(self.cause).chance >= LIKELY).any():
             self._add(None)
             return
-        losses = np.array([max(self.fault.proven_loss, least_loss), 0])
-        lossy, healthy = log_likelihoods(evidence, background, pairs, others, losses)
-        self._add(float(lossy - healthy))
+        loss = np.array([max(self.fault.proven_loss, least_loss)])
+        self._add(float(loss_gains(model, self.cause, others, loss)[0]))
 
     def revise(self, newer: "SequentialTest") -> None:
         """Test a newer account of the same fault, unless that rests on fewer packets."""

@@ -13,6 +13,7 @@ from planner.measurements.exposures import Column, Exposure, Packets, crossing_o
 from planner.measurements.observations import Journey
 from planner.network.parts import Leg
 from planner.network.topology import Topology
+from planner.parameters import RULED_OUT_BRANCH
 
 Indexes = NDArray[np.intp]
 
@@ -26,6 +27,12 @@ class Pairs(NamedTuple):
     """That the probe's flow is exposed at all. A flow keeps its path, packet after packet."""
     times: Floats
     """How often each packet is exposed, if it is. 1.25 is once, or twice for a quarter of flows."""
+
+    @property
+    def is_on_a_branch(self) -> Bools:
+        """Whether the exposure depends on a choice among equal-cost paths, out or back."""
+        is_open = abs(self.chance - 0.5) < 0.5 - RULED_OUT_BRANCH
+        return is_open | (abs(self.times % 1 - 0.5) < 0.5 - RULED_OUT_BRANCH)
 
     def where(self, chosen: Bools) -> "Pairs":
         return Pairs(*(each[chosen] for each in self))  # type: ignore[arg-type]

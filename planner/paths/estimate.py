@@ -1,6 +1,7 @@
 """Each flow's way out and back, as a pure function of the topology, its station and hop facts."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 from planner.measurements.coverage import LIKELY
@@ -21,7 +22,7 @@ from planner.paths.hop_owners import hop_owners
 from planner.paths.last_hops import corrected_routes
 from planner.paths.measured_hops import MeasuredHops
 from planner.paths.memory import PathMemory
-from planner.paths.roles import with_measured_roles, with_routers
+from planner.paths.roles import only_ways_out, with_measured_roles, with_routers
 from planner.paths.ways_back import with_measured_returns
 
 _Waypoints = list[tuple[int, str]]
@@ -223,9 +224,8 @@ class Paths:
             last = self.routes.next_door(before, flow.node)
             return [*legs, last], pinned + _certain(last)
         legs, pinned = self._way_through(waypoints, flow.node)
-        return legs, pinned + (
-            self._only_way_in(flow.node) if self.takes_expected_way(flow) else []
-        )
+        is_sure = self.takes_expected_way(flow) or flow.node in only_ways_out(self.topology)
+        return legs, pinned + (self._only_way_in(flow.node) if is_sure else [])
 
     def _chance_across(self, flow: Flow, link: Link, waypoints: _Waypoints) -> float:
         """The chance that a flow to one end of a link crosses that link."""
@@ -241,7 +241,10 @@ class Paths:
             )
         if self.takes_expected_way(flow):
             return crossing_chance(self.routes, link, flow.node)
-        return min(self._untraced_chance(flow, link), UNTRACED_CROSSING)
+        chance = min(self._untraced_chance(flow, link), UNTRACED_CROSSING)
+        # The address may have gone with a dead neighbour, or be routed through it after all.
+        is_orphaned = other in self.measured.silent and flow.probe in self.facts.unanswered
+        return max(chance, 0.5) if is_orphaned else chance
 
     def _untraced_chance(self, flow: Flow, link: Link) -> float:
         if not self.costs_are_wrong:
@@ -273,15 +276,21 @@ class Paths:
     def _way_through(self, waypoints: _Waypoints, end: str) -> _Way:
         """The way from the station through the routers that answered, to a node."""
         if not waypoints:
-            return self.routes.legs_out(end), [end]
+            return self.routes.legs_out(end), [*self._first_step, end]
         nodes = [node for _, node in waypoints]
         stops = waypoints[: nodes.index(end) + 1] if end in nodes else [*waypoints, (0, end)]
-        legs, pinned = list(self.routes.legs_out(stops[0][1])), [stops[0][1]]
+        legs, pinned = list(self.routes.legs_out(stops[0][1])), [*self._first_step, stops[0][1]]
         for (ttl, start), (next_ttl, stop) in pairwise(stops):
             adjacent = next_ttl == ttl + 1
             legs.append((self.routes.next_door if adjacent else self.routes.between)(start, stop))
             pinned += _certain(legs[-1]) if adjacent else [stop]
         return legs, pinned
+
+    @cached_property
+    def _first_step(self) -> list[str]:
+        """The switches and cables up to the gateway."""
+        gateway = self.routes.gateway
+        return _certain(self.routes.out(gateway))[1:-1] if gateway else []
 
     def _only_way_in(self, node: str) -> list[str]:
         """The parts of a node's one expected way in, back to a router that traces show."""

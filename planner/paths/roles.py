@@ -47,7 +47,7 @@ def _possible_switches(topology: Topology) -> frozenset[str]:
 def _as_far_as_those_behind(measured: MeasuredHops, unknown: frozenset[str]) -> Iterator[str]:
     """Whatever has no way out but through a router is further away than that."""
     distance, further = measured.distance, defaultdict(list)
-    for node, parent in _only_ways_out(measured.flows.topology).items():
+    for node, parent in only_ways_out(measured.flows.topology).items():
         if parent in unknown and node in distance and parent in distance:
             further[parent].append(distance[node] > distance[parent])
     return (parent for parent, each in further.items() if not any(each))
@@ -66,7 +66,7 @@ def _without_room(measured: MeasuredHops, unknown: frozenset[str]) -> set[str]:
 
 
 @lru_cache(maxsize=4)
-def _only_ways_out(topology: Topology) -> dict[str, str]:
+def only_ways_out(topology: Topology) -> dict[str, str]:
     """For each node of a tree that hangs off the network, its neighbour toward the station."""
     neighbours = {node: set(topology.neighbours_of(node)) for node in topology.nodes}
     leaves = [node for node in neighbours if len(neighbours[node]) == 1]
@@ -93,7 +93,7 @@ def _hops_in_a_row(measured: MeasuredHops) -> Iterator[tuple[str, str]]:
     for flow in map(measured.flows.of, measured.facts.traces):
         stops = [(0, station), *measured.waypoints(flow), (measured.trace(flow).length, flow.node)]
         yield from ((a, b) for (ttl, a), (later, b) in pairwise(stops) if ttl == (later or 0) - 1)
-    yield from ((station, flow.node) for flow in measured.answered if measured.is_on_link(flow))
+    yield from ((station, flow.node) for flow in measured.flows if measured.is_on_link(flow))
 
 
 def _like_the_others(topology: Topology, unknown: frozenset[str]) -> set[str]:

@@ -1,14 +1,17 @@
 """Further flows for the equal-cost branches that no link address pins."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 from planner.network.parts import arc
+from planner.network.steps import Step
 from planner.paths.estimate import Paths
 from planner.paths.flows import Flow
 
 FLOWS_PER_BRANCH = 5
 """With this many flows for each equal-cost branch, a given branch is taken with 99% chance."""
+_ENDS = 2
 
 
 def spread_flows(paths: Paths, *, ways_back: bool = False) -> list[Flow]:
@@ -24,7 +27,7 @@ def spread_flows(paths: Paths, *, ways_back: bool = False) -> list[Flow]:
             and node in paths.flows.scope
             and not _are_all_pinned(paths, node, ways_back)
         ):
-            ends = list(_ends_behind(paths, node))[:2]
+            ends = list(islice(_ends_behind(paths, node), _ENDS))
             for end in ends:
                 numbers = range(1, 1 + math.ceil(FLOWS_PER_BRANCH * branches / len(ends)))
                 found += paths.hashed_anew(end, numbers)
@@ -46,9 +49,19 @@ def _are_all_pinned(paths: Paths, node: str, ways_back: bool) -> bool:
 
 
 def _ends_behind(paths: Paths, node: str) -> Iterator[Flow]:
-    """The main flows of the node and of what hangs off it, unless those ignore probes."""
-    links_at, main = paths.topology.links_at, paths.flows.main
-    hosts = (name for name in paths.topology.neighbours_of(node) if len(links_at[name]) == 1)
-    for name in (node, *hosts):
-        if name in main and name not in paths.silent.forwarding:
-            yield main[name]
+    """The main flows of the node and of what lies behind it, unless those ignore probes.
+
+    Hosts come before routers, and nothing comes from further on than is needed.
+    """
+    topology, main, inbound = paths.topology, paths.flows.main, paths.expected.inbound
+    found, level = 0, [node]
+    while level and found < _ENDS:
+        usable = [n for n in level if n in main and n not in paths.silent.forwarding]
+        yield from (main[name] for name in sorted(usable, key=topology.may_route))
+        found += len(usable)
+        beside = dict.fromkeys(n for each in level for n in topology.neighbours_of(each))
+        level = [n for n in beside if n not in level and _follows(inbound.get(n, ()), level)]
+
+
+def _follows(ways_in: Sequence[Step], nodes: Collection[str]) -> bool:
+    return any(step.link and not set(step.link.ends).isdisjoint(nodes) for step in ways_in)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from planner.judgement.explanation import BestExplanation, Suspect
+from planner.judgement.explanation import BestExplanation
+from planner.judgement.suspect import Suspect
 from planner.measurements.observations import Observation
 from planner.measurements.probes import Batch, Probe
 from planner.paths.estimate import Paths

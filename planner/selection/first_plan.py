@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from planner.measurements.coverage import LIKELY
 from planner.measurements.observations import Journey
+from planner.measurements.probes import Probe
 from planner.network.parts import Leg, arc, element_of, parts_of
 from planner.network.shortest_paths import active_links
 from planner.network.topology import Link
@@ -106,6 +107,7 @@ def plan_through(
     losses: Mapping[str, float],
     clear: Mapping[str, int],
     done: Mapping[str, int],
+    sent: Mapping[Probe, int],
 ) -> list[Planned]:
     """More packets for what can only be reached through a loss, which would hide a second one.
 
@@ -121,7 +123,12 @@ def plan_through(
         if loss < 1:
             parts, odds = parts_of(topology, [name]), 1 / (1 - loss) ** 2 - 1
             needed = round(crossings * min(MOST_THROUGH_LOSS, 1 + 5 * odds))
-            planned += _allot((each for each in pings if each.crosses(parts)), needed, credit)
+            across = [each for each in pings if each.crosses(parts)]
+            planned += _allot(across, needed, credit)
+            # Two losses in a row are told apart only by the nodes between them.
+            own = (each for each in across if paths.flows.is_main(paths.flows.of(each.probe)))
+            lacking = (Planned(each, needed // 2 - sent.get(each.probe, 0)) for each in own)
+            planned += (each for each in lacking if each.packets > 0)
     return within(planned, MAX_PACKETS_THROUGH_LOSS)
 
 

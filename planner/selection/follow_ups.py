@@ -1,13 +1,15 @@
 """Probes aimed at a round's suspects: to confirm them, split their candidates and see past them."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import compress, islice
 
+import numpy as np
 from msgspec.structs import replace
 
-from planner.judgement.explanation import BestExplanation, Suspect
+from planner.judgement.explanation import BestExplanation
+from planner.judgement.suspect import Suspect
 from planner.judgement.thresholds import OUR_OWN_PACE, SAME_AT_ANY_PACE
 from planner.measurements.coverage import Coverage
 from planner.measurements.exposures import crossing_of
@@ -17,7 +19,13 @@ from planner.network.parts import element_of
 from planner.paths.estimate import Paths
 from planner.paths.steering import Steering
 from planner.selection.first_plan import Planned, plan_around, plan_through
-from planner.selection.outages import like_those_that_passed, on_fresh_flows, over_every_link
+from planner.selection.information import MAX_SHARPENING
+from planner.selection.outages import (
+    MAX_CUT_OFF,
+    like_those_that_passed,
+    on_fresh_flows,
+    over_every_link,
+)
 from planner.selection.splitting import Splitter
 
 DROPS_PER_LOOK = 6
@@ -31,6 +39,10 @@ MAX_GENTLE_LOOKS = 4
 PLACED = 0.99
 LOOKS_ONCE_PLACED = 4
 """At a fault whose first candidate is that likely: for its direction, and at distant rivals."""
+STALLED = 0.02
+LOOKS_AT_HINTS = 2
+ANSWERS_EXPECTED = 6
+"""Of a probe behind a loss, before its silence is believed."""
 BACKGROUND_LOOKS = 6
 SHORTEST_PROBES = 3
 
@@ -43,6 +55,7 @@ class FollowUps:
         self._detect_loss = detect_loss
         self._crossings = crossings
         self._looks: Counter[tuple[str, bool]] = Counter()
+        self._shares: defaultdict[tuple[str, bool], list[dict[str, float]]] = defaultdict(list)
         self._stages = 0
         self._gentle_looks: Counter[str] = Counter()
         self._shared_losses: dict[Probe, list[Observation]] = {}
@@ -66,10 +79,12 @@ class FollowUps:
         planned = [
             Planned(observations[index], self._crossings)
             for index in explanation.unexplained(self._detect_loss / 2)
-            if observations[index].counts_packets
+            if observations[index].counts_packets and not observations[index].gentle
         ]
         for suspect in explanation.suspects:
             planned += self._look_at(paths, suspect, explanation)
+        planned += self._look_at_hints(explanation)
+        planned += self._retry_the_unlucky(explanation)
         planned += self._look_past_background(explanation)
         planned += self._look_behind(explanation, paths)
         return _merged([each for each in planned if each.journey.probe not in paths.facts.spent])
@@ -119,16 +134,17 @@ class FollowUps:
         failed, observations = _failures(suspect, explanation), explanation.evidence.observations
         is_clear = max(suspect.candidates.values()) > PLACED
         is_placed = is_clear and looks > LOOKS_ONCE_PLACED
+        is_placed = is_placed or self._has_stalled(suspect)
         is_open = (suspect.has_rivals or suspect.has_open_direction) and not is_placed
         if looks > 1 and (suspect.is_dismissed or (confirmed and not is_open)):
             return []
         packets, fresh_number = (
-            self._packets_for(suspect.likeliest.loss),
+            self._packets_for(suspect.likeliest.loss, suspect.delivery),
             self._splitter.fresh_number,
         )
         planned = _rechecks(failed[0], suspect, observations) if failed and looks == 1 else []
         if failed and suspect.likeliest.loss == 1 and (looks == 1 or not confirmed):
-            planned += on_fresh_flows(paths, failed, fresh_number)
+            planned += on_fresh_flows(paths, failed, suspect.delivery, fresh_number)
         if looks == 1 and suspect.likeliest.loss == 1:
             planned += over_every_link(
                 paths, self._steering, suspect.likeliest.element, self._known_faulty
@@ -136,7 +152,7 @@ class FollowUps:
             planned += like_those_that_passed(paths, suspect, explanation.evidence, fresh_number)
         if is_open:
             split = self._splitter.probes(
-                paths, suspect, failed, observations, packets, self._known_faulty
+                paths, suspect, failed, explanation, packets, self._known_faulty
             )
             planned += [_within_its_limit(each, explanation) for each in split]
         if len(suspect.candidates) == 1 and not is_clear and suspect.likeliest.loss < 1:
@@ -147,8 +163,53 @@ class FollowUps:
             planned.append(_repeat(failed[0], packets))
         return planned
 
-    def _packets_for(self, loss: float) -> int:
-        return math.ceil(DROPS_PER_LOOK / max(loss, self._detect_loss / 8))
+    def _has_stalled(self, suspect: Suspect) -> bool:
+        """Whether the last few looks at a fault have left its candidates as they were."""
+        shares = self._shares[_subject(suspect)]
+        shares.append(suspect.candidates)
+        return len(shares) > LOOKS_ONCE_PLACED and all(
+            abs(earlier.get(name, 0) - share) < STALLED
+            for earlier in shares[-LOOKS_ONCE_PLACED:]
+            for name, share in suspect.candidates.items()
+        )
+
+    def _packets_for(self, loss: float, delivery: float = 1.0) -> int:
+        """Enough to show a loss, among those of other causes that deliver only this share."""
+        loss = max(loss, self._detect_loss / 8)
+        through_noise = 2 * DROPS_PER_LOOK * (1 - delivery) / (max(delivery, 1e-3) * loss**2)
+        return math.ceil(max(DROPS_PER_LOOK / loss, min(through_noise, MAX_SHARPENING)))
+
+    def _look_at_hints(self, explanation: BestExplanation) -> list[Planned]:
+        """More packets across a loss that may be hiding among those of a suspect, and before it."""
+        observations, planned = explanation.evidence.observations, []
+        for cause in explanation.hinted(self._detect_loss):
+            self._looks["", True] += 1
+            pairs = explanation.refinement.model.pairs_of(cause)
+            across = [observations[i] for i in pairs.probe[np.argsort(-pairs.chance)]]
+            across = [seen for seen in across if seen.is_dependable and seen.answered]
+            planned += across[:MAX_REPEATED_PROBES] + _on_the_way(across[:1], observations)
+        is_due = self._looks["", True] <= LOOKS_AT_HINTS
+        return [
+            _within_its_limit(Planned(replace(seen, gentle=False), MAX_SHARPENING), explanation)
+            for seen in planned
+            if is_due
+        ]
+
+    def _retry_the_unlucky(self, explanation: BestExplanation) -> list[Planned]:
+        """The silent probes that have had too few packets for the loss on their way."""
+        evidence = explanation.evidence
+        if not any(cause.is_fault for cause in explanation.refinement.rivals):
+            return []
+        needed = np.minimum(ANSWERS_EXPECTED / explanation.delivery, MAX_REPEATED)
+        is_unlucky = (evidence.lost == evidence.sent) & (
+            evidence.sent < needed - ANSWERS_EXPECTED / 2
+        )
+        unlucky = [i for i in np.flatnonzero(is_unlucky) if evidence.observations[i].kind == "ping"]
+        return [
+            Planned(evidence.observations[i], math.ceil(needed[i] - evidence.sent[i]))
+            for i in unlucky[:MAX_CUT_OFF]
+            if needed[i] > 1.2 * ANSWERS_EXPECTED and not evidence.observations[i].gentle
+        ]
 
     def _look_past_background(self, explanation: BestExplanation) -> list[Planned]:
         """The shortest probes on the way to a fault that may pass for background.
@@ -160,13 +221,8 @@ class FollowUps:
             return []
         self._looks["", False] += 1
         across = compress(evidence.observations, evidence.incidence.meets_any([masked.column]))
-        on_the_way = {name for seen in islice(across, MAX_RECHECKS) for name in seen.elements}
-        pings = (s for s in evidence.observations if s.kind == "ping" and s.target in on_the_way)
-        usable = (
-            seen for seen in pings if seen.is_dependable and seen.answered and not seen.gentle
-        )
-        by_length = sorted(usable, key=lambda seen: -sum(map(len, seen.legs)))
-        nearest = list({seen.target: seen for seen in by_length}.values())[-SHORTEST_PROBES:]
+        nearest = _on_the_way(islice(across, MAX_RECHECKS), evidence.observations)
+        nearest = nearest[-SHORTEST_PROBES:]
         is_due = self._looks["", False] <= BACKGROUND_LOOKS
         return [Planned(seen, self._crossings) for seen in nearest if is_due]
 
@@ -189,8 +245,9 @@ class FollowUps:
         losses = {
             name: each.likeliest.loss for each in confirmed for name in _elements_of(each, paths)
         }
+        sent = {seen.probe: seen.sent for seen in evidence.observations if not seen.gentle}
         around = plan_around(paths, self._steering, self._crossings, faulty, clear)
-        return around + plan_through(paths, self._crossings, losses, clear, done)
+        return around + plan_through(paths, self._crossings, losses, clear, done, sent)
 
 
 def _failures(suspect: Suspect, explanation: BestExplanation) -> list[Observation]:
@@ -201,6 +258,17 @@ def _failures(suspect: Suspect, explanation: BestExplanation) -> list[Observatio
         (seen for seen in own if seen.counts_packets),
         key=lambda seen: (seen.kind == "hop", -seen.chance_of(name), -seen.lost),
     )
+
+
+def _on_the_way(
+    probes: Iterable[Observation], observations: Sequence[Observation]
+) -> list[Observation]:
+    """An answered ping to each node that these probes pass, furthest first."""
+    passed = {name for seen in probes for name in seen.elements}
+    pings = (seen for seen in observations if seen.kind == "ping" and seen.target in passed)
+    usable = (seen for seen in pings if seen.is_dependable and seen.answered and not seen.gentle)
+    by_length = sorted(usable, key=lambda seen: -sum(map(len, seen.legs)))
+    return list({seen.target: seen for seen in by_length}.values())
 
 
 def _elements_of(suspect: Suspect, paths: Paths) -> set[str]:
@@ -234,7 +302,7 @@ def _rechecks(
 
 def _subject(suspect: Suspect) -> tuple[str, bool]:
     """What looks are counted by. A dead element that starts to look lossy may have come back."""
-    return suspect.likeliest.element, suspect.likeliest.loss == 1
+    return min(suspect.candidates), suspect.likeliest.loss == 1
 
 
 def _repeat(failed: Observation, packets: int) -> Planned:

@@ -10,17 +10,22 @@ from scipy.special import entr, softmax
 from diagnosis.model import Floats
 from planner.judgement.causes import Cause
 from planner.judgement.likelihood import hazard_of, loss_of
+from planner.judgement.thresholds import RULED_OUT
+from planner.measurements.coverage import LIKELY
 from planner.measurements.exposures import Column
 from planner.measurements.incidence import Incidence, Indexes
 from planner.measurements.observations import Journey
 from planner.measurements.probes import Probe
 from planner.network.topology import Topology
+from planner.parameters import RULED_OUT_BRANCH
 from planner.selection.first_plan import Planned
 
 MAX_PICKS = 4
 MAX_CAUSES = 36
 MIN_NATS = 0.02
 """A probe that is expected to tell less is not sent."""
+MAX_SHARPENING = 200
+"""Packets of one probe in one stage."""
 _SHARES = (0.3, 0.6, 1.0)
 """Of the most packets that a probe may get: the numbers that are compared."""
 _TEMPER = 0.5
@@ -64,6 +69,34 @@ def most_informative(
         rate = picks[0][1] / (packets + most_packets) if picks else 0
         plans.append((rate, [Planned(options[row], packets) for row, _ in picks]))
     return max(plans, key=itemgetter(0))[1]
+
+
+def sharpening(
+    topology: Topology,
+    options: Sequence[Journey],
+    delivery: Floats,
+    log_odds: Mapping[Cause, float],
+) -> list[Planned]:
+    """For each close rival of a loss, the probe whose share of answers differs most under the two.
+
+    So a router, whose own pings cross it once, is told from its link. `delivery` is the share that
+    the other causes leave each probe.
+    """
+    best, *rivals = [cause for cause in log_odds if cause.is_fault][:MAX_CAUSES]
+    rivals = [c for c in rivals if log_odds[c] > log_odds[best] - RULED_OUT]
+    if not (options and rivals):
+        return []
+    chance, hazard = _exposures(topology, options, [best, *rivals])
+    # On this scale every count has the same variance.
+    angle = 2 * np.arcsin(np.sqrt(delivery[:, None] * np.exp(-hazard * (chance >= LIKELY))))
+    is_open = (chance > RULED_OUT_BRANCH) & (chance < LIKELY)
+    nats = (angle[:, 1:] - angle[:, :1]) ** 2 / 2 * ~(is_open[:, 1:] | is_open[:, :1])
+    rows, packets = nats.argmax(axis=0), 2 * RULED_OUT / np.maximum(nats.max(axis=0), 1e-9)
+    return [
+        Planned(options[row], math.ceil(min(count, MAX_SHARPENING)))
+        for row, count in zip(rows, packets, strict=True)
+        if count < 4 * MAX_SHARPENING
+    ]
 
 
 def _exposures(

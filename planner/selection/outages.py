@@ -1,5 +1,6 @@
 """Probes that put a seeming outage to the test: on other flows, and over other links."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import compress
 from operator import itemgetter
@@ -7,7 +8,7 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from planner.judgement.evidence import Evidence
-from planner.judgement.explanation import Suspect
+from planner.judgement.suspect import Suspect
 from planner.measurements.observations import Observation
 from planner.paths.estimate import Paths
 from planner.paths.steering import Steering
@@ -19,21 +20,19 @@ OTHER_PATHS = 6
 """Flows to a silent node that has equal-cost paths, before it counts as cut off."""
 MAX_CUT_OFF = 200
 MAX_LINKS_TRIED = 12
+_LEAST_DELIVERY = 0.1
 
 
 def on_fresh_flows(
-    paths: Paths, failed: Sequence[Observation], fresh_number: Callable[[], int]
+    paths: Paths, failed: Sequence[Observation], delivery: float, fresh_number: Callable[[], int]
 ) -> list[Planned]:
     """Failed pings on other flows, which may miss a stale NAT session or a dead branch."""
     pings = [seen for seen in failed if seen.kind == "ping" and not seen.answered]
     number = fresh_number()
     furthest = sorted(pings, key=lambda seen: sum(map(len, seen.legs)))[-2:]
-    again = [
-        replace(seen.probe, flow=number)
-        for seen in [*pings[:1], *furthest]
-        if not paths.has_branches(paths.flows.of(seen.probe))
-    ]
-    planned = [Planned(paths.journey_of(probe), FRESH_FLOW_PACKETS) for probe in again]
+    again = [replace(seen.probe, flow=number) for seen in [*pings[:1], *furthest]]
+    packets = math.ceil(FRESH_FLOW_PACKETS / max(delivery, _LEAST_DELIVERY))
+    planned = [Planned(paths.journey_of(probe), packets) for probe in again]
     silent = sorted({seen.target for seen in pings} & paths.measured.silent)[:MAX_CUT_OFF]
     numbers = [fresh_number() for _ in range(OTHER_PATHS)]
     surest = [paths.flows.of(seen.probe) for seen in pings[:1]]

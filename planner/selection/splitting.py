@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import count
 
+import numpy as np
 from msgspec.structs import replace
 
-from planner.judgement.explanation import Suspect
+from planner.judgement.explanation import BestExplanation
+from planner.judgement.suspect import Suspect
 from planner.measurements.observations import Journey, Observation
 from planner.network.parts import nodes_of
 from planner.network.topology import Topology
@@ -13,7 +15,7 @@ from planner.paths.estimate import Paths
 from planner.paths.flows import FIRST_FRESH_FLOW
 from planner.paths.steering import Steering
 from planner.selection.first_plan import Planned
-from planner.selection.information import most_informative
+from planner.selection.information import most_informative, sharpening
 
 MAX_HYPOTHESES = 12
 MAX_OPTIONS = 150
@@ -36,12 +38,12 @@ class Splitter:
         paths: Paths,
         suspect: Suspect,
         failed: list[Observation],
-        observations: Sequence[Observation],
+        explanation: BestExplanation,
         packets: int,
         faulty: set[str],
     ) -> list[Planned]:
         """The most telling of some steered probes, new flows and nearby old ones."""
-        topology = paths.topology
+        topology, observations = paths.topology, explanation.evidence.observations
         rivals = [n for n in suspect.rivals if n in topology.links or n in topology.nodes]
         rivals = rivals[:MAX_HYPOTHESES]
         nearby = _nearby(topology, rivals, observations)
@@ -56,7 +58,13 @@ class Splitter:
         distinct = {each.probe: replace(each, gentle=False) for each in options}
         useful = [each for each in distinct.values() if not _is_ignored(each, ignoring)]
         sent = {seen.probe: seen.sent for seen in observations if seen.counts_packets}
-        return most_informative(topology, useful, sent, suspect.log_odds, packets)
+        planned = most_informative(topology, useful, sent, suspect.log_odds, packets)
+        if suspect.likeliest.loss == 1:
+            return planned
+        others = explanation.delivery_without(suspect)
+        share = {seen.probe: each for seen, each in zip(observations, others, strict=True)}
+        delivery = np.array([share.get(each.probe, suspect.delivery) for each in useful])
+        return planned + sharpening(topology, useful, delivery, suspect.log_odds)
 
     def _steered(
         self, topology: Topology, rivals: list[str], faulty: set[str]

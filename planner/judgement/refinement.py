@@ -1,0 +1,219 @@
+"""A local search that moves, adds and drops lossy causes by their exact odds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit, logsumexp
+
+from diagnosis.model import Bools, Floats
+from planner.judgement.causes import DROPS_SOME, KINDS, Cause, CauseKind
+from planner.judgement.count_model import RATE_STEP, RATES, CountModel, Hypothesis
+from planner.judgement.thresholds import DISMISSED, NEGLIGIBLE
+from planner.measurements.incidence import Indexes
+
+_MAX_SWEEPS = 3
+_MAX_ADDED = 3
+_MAX_SCREENED = 24
+_SHARE_OF_LOSSES = 0.15
+"""A rival has to be on the way of this share of a cause's lost packets."""
+_WORTH_TRYING = 1.5
+"""Nats. An addition gains more than it shows at first, once the other losses make room for it."""
+_PROMISING = 1.8
+"""Standard deviations by which a column's probes have to lose more than expected."""
+_COARSE = 4
+_LEVEL_STEP = float(np.diff(logit(DROPS_SOME.losses)).mean())
+
+
+class Rivals(NamedTuple):
+    """What could stand in one cause's place, given all the others."""
+
+    log_odds: dict[Cause, float]
+    """Of each, against none. Likeliest first."""
+    own_failures: Indexes
+    explained: Indexes
+    delivery: float
+    """The share of its failed probes' packets that the other causes let through."""
+
+
+class Refinement:
+    """The best causes near a start. The `fixed` ones stay as they are."""
+
+    def __init__(self, model: CountModel, fixed: Sequence[Cause], start: Sequence[Cause]) -> None:
+        self.model, self._evidence, self._fixed = model, model.evidence, fixed
+        self._everything = np.ones(len(model.weight), np.bool_)
+        self.hints: dict[Cause, float] = {}
+        """The log odds of the additions that were tried and fell short."""
+        self.rivals = self._settled(start)
+        """For each of the causes that were not fixed."""
+
+    def add_hidden_losses(self) -> None:
+        """Look for further losses on the paths of those that were found."""
+        for _ in range(_MAX_ADDED if any(cause.is_fault for cause in self.rivals) else 0):
+            if not (added := self._best_addition()):
+                break
+            before = self.score
+            odds = self._score([*self.rivals, added]) - before
+            trial = self._settled([*self.rivals, added]) if odds > -DISMISSED else {}
+            if not trial or self._score(trial) <= before:
+                self.hints[added] = odds
+                break
+            self.rivals = trial
+
+    @property
+    def score(self) -> float:
+        """The log of the joint chance of the causes and the counts, up to a constant."""
+        return self._score(self.rivals)
+
+    def given(self, causes: Sequence[Cause], probes: Bools | None = None) -> Hypothesis:
+        """These causes and the fixed ones."""
+        probes = self._everything if probes is None else probes
+        return Hypothesis(self.model, [*self._fixed, *causes], probes)
+
+    def _score(self, causes: Sequence[Cause] | dict[Cause, Rivals]) -> float:
+        fitted = self._refitted(list(causes))
+        priors = (each.kind.prior_of(each.name, self._evidence.parameters) for each in fitted)
+        chances = self.given(fitted).log_chances(or_policed=False)
+        return float(chances.sum() + sum(map(np.log, priors)))
+
+    def _refitted(self, causes: Sequence[Cause]) -> list[Cause]:
+        return self.given(causes, self._met_by(causes)).refitted()[len(self._fixed) :]
+
+    def _met_by(self, causes: Sequence[Cause]) -> Bools:
+        met = ~self._everything
+        for cause in causes:
+            met[self.model.pairs_of(cause).probe] = True
+        return met
+
+    def _settled(self, start: Sequence[Cause]) -> dict[Cause, Rivals]:
+        """The causes after each has given way to its best rival, or to none, until none does."""
+        causes, settled = list(start), dict[Cause, Rivals]()
+        for _ in range(_MAX_SWEEPS):
+            waiting, settled = self._refitted(causes), {}
+            while waiting:
+                cause, *waiting = waiting
+                rivals = self._rivals_of(cause, [*settled, *waiting])
+                if rivals.log_odds and logsumexp(list(rivals.log_odds.values())) > 0:
+                    settled[_kept_if_level(cause, rivals.log_odds)] = rivals
+            if (len(settled) < 2 and len(causes) < 2) or _places(settled) == _places(causes):
+                break
+            causes = list(settled)
+        return settled
+
+    def _rivals_of(self, cause: Cause, others: Sequence[Cause]) -> Rivals:
+        evidence, met = self._evidence, self._met_by([cause])
+        without = self.given(others, met)
+        gain = self.given([*others, cause], met).log_chances() - without.log_chances()
+        failed = met & (evidence.lost > 0)
+        own = failed & (gain > 0.2)
+        own = own if own.any() else failed
+        lost = evidence.incidence.per_column(own * evidence.lost)
+        columns = lost >= max(_SHARE_OF_LOSSES * evidence.lost[own].sum(), 1e-9)
+        taken = {each.element for each in (*self._fixed, *others) if each.is_fault}
+        rates = _rates_near(
+            cause.loss
+            if cause.loss < 1
+            else evidence.lost[own].sum() / (evidence.sent[own].sum() + 1)
+        )
+        odds = self._log_odds(columns, others, rates, self._odds_offset(cause, others, without))
+        odds = {c: each for c, each in odds.items() if not (c.is_fault and c.element in taken)}
+        delivery = (
+            np.average(without.delivery()[own], weights=evidence.lost[own]) if own.any() else 1
+        )
+        return Rivals(_ranked(odds), np.flatnonzero(own), np.flatnonzero(failed), float(delivery))
+
+    def _odds_offset(self, cause: Cause, others: Sequence[Cause], without: Hypothesis) -> float:
+        """What turns a gain into odds against no cause at all, with the other losses refitted."""
+        met = self._met_by([cause])
+        offset = without.log_chances() - without.log_chances(or_policed=False)
+        sharing = [c for c in others if c.loss < 1 and met[self.model.pairs_of(c).probe].any()]
+        if not sharing:
+            return float(offset.sum())
+        near = self._met_by([cause, *sharing])
+        held = self.given(others, near)
+        refitted = Hypothesis(self.model, held.refitted(), near).log_chances(or_policed=False)
+        return float(offset.sum() - max(0, (refitted - held.log_chances(or_policed=False)).sum()))
+
+    def _best_addition(self) -> Cause | None:
+        """The likeliest further loss, of those whose probes lose the most beyond expectation."""
+        evidence, present = self._evidence, list(self.rivals)
+        delivery = self.given(present).delivery().clip(1e-6, 1 - 1e-6)
+        outages = [c for c in (*self._fixed, *present) if c.loss == 1]
+        usable = evidence.counts_packets & ~(
+            self._met_by(outages) & (evidence.lost == evidence.sent)
+        )
+        sent = usable * self.model.weight * evidence.sent
+        excess = (usable * self.model.weight * evidence.lost - sent * (1 - delivery)) / (
+            1 - delivery
+        )
+        information = evidence.incidence.per_column(sent * delivery / (1 - delivery))
+        promise = evidence.incidence.per_column(excess) / np.sqrt(information + 1)
+        behind = evidence.incidence.per_column(1.0 * self._met_by(present) * (evidence.lost > 0))
+        promise[~self._can_be_lossy() | (behind == 0)] = 0
+        columns = promise > max(_PROMISING, np.sort(promise)[-_MAX_SCREENED:][0])
+        if not columns.any():
+            return None
+        taken = {each.element for each in (*self._fixed, *present) if each.is_fault}
+        parameters = evidence.parameters
+        for cause, odds in _ranked(self._log_odds(columns, present, RATES[::_COARSE], 0)).items():
+            gain = odds - np.log(cause.kind.prior_of(cause.name, parameters))
+            if cause.is_fault and cause.element not in taken and gain > _WORTH_TRYING:
+                return cause
+        return None
+
+    def _can_be_lossy(self) -> Bools:
+        incidence = self._evidence.incidence
+        chosen = np.zeros(len(incidence.columns), np.bool_)
+        for kind in (kind for kind in KINDS if kind.effect.is_partial):
+            chosen[incidence.spans[kind.exposure]] = True
+        return chosen
+
+    def _log_odds(
+        self, columns: Bools, others: Sequence[Cause], rates: Floats, offset: float
+    ) -> dict[Cause, float]:
+        """The odds of each kind of cause in these columns, at its best rate and summed over all."""
+        evidence = self._evidence
+        found = [(effect, kinds, at) for effect, kinds, at in evidence.possible(columns) if len(at)]
+        pairs = [evidence.exposed(kinds, at) for _, kinds, at in found]
+        probes = ~self._everything
+        for each in pairs:
+            probes[each.probe] = True
+        rest, odds = self.given(others, probes), {}
+        log_levels = np.log((logit(rates[1]) - logit(rates[0])) / _LEVEL_STEP)
+        for (effect, kinds, at), exposed in zip(found, pairs, strict=True):
+            losses = rates if effect.is_partial else np.ones(1)
+            if effect.by_pace:
+                gains = rest.policing_gains(exposed, len(at))[:, None]
+            else:
+                gains = rest.gains(exposed, len(at), losses)
+            totals = logsumexp(gains, axis=1) + effect.is_partial * log_levels
+            best = losses[gains.argmax(axis=1)].tolist()
+            for kind, column, loss, total in zip(kinds, at, best, totals.tolist(), strict=True):
+                name = evidence.incidence.columns[column][1]
+                prior = np.log(kind.prior_of(name, evidence.parameters))
+                odds[Cause(kind, name, loss)] = float(total + prior + offset)
+        return odds
+
+
+def _rates_near(loss: float) -> Floats:
+    """Those of a rival that is crossed twice as often, up to one on a branch of several."""
+    middle = int(np.clip(np.searchsorted(RATES, loss), 0, len(RATES) - 1))
+    return RATES[max(0, middle - round(1.5 / RATE_STEP)) : middle + round(2.5 / RATE_STEP)]
+
+
+def _ranked(log_odds: dict[Cause, float]) -> dict[Cause, float]:
+    """The causes that are not negligible beside the best, likeliest first."""
+    least = max(log_odds.values(), default=0) - NEGLIGIBLE
+    ranked = sorted(log_odds.items(), key=lambda each: -each[1])
+    return {cause: odds for cause, odds in ranked if odds > least}
+
+
+def _kept_if_level(cause: Cause, log_odds: dict[Cause, float]) -> Cause:
+    """The best rival, unless it is hardly better than the cause itself."""
+    best, most = next(iter(log_odds.items()))
+    same = (c for c, odds in log_odds.items() if c[:2] == cause[:2] and odds > most - 0.5)
+    return next(same, best)
+
+
+def _places(causes: Sequence[Cause] | dict[Cause, Rivals]) -> set[tuple[CauseKind, str]]:
+    return {(cause.kind, cause.name) for cause in causes}
