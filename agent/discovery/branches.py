@@ -11,7 +11,7 @@ from agent.discovery.pings import Answer
 from agent.discovery.steps import TracedHop
 from agent.discovery.tracing import Effort, Tracer
 from planner.measurements.probes import Batch, Outcome, Probe
-from planner.paths.flows import SPREAD_PORT
+from planner.paths.flows import FIRST_FRESH_FLOW, with_ports
 from planner.paths.hop_facts import hops_travelled
 
 _FIRST_FLOWS = 6
@@ -19,6 +19,8 @@ _FEWEST_FLOWS = 12
 _MOST_FLOWS = 32
 _FLOWS_IN_ALL = 6400
 _PINGED_TARGETS_PER_ROUTER = 8
+_MOST_RETRIED = 12
+_RETRIES = 4
 
 
 class BranchSearch:
@@ -35,10 +37,11 @@ class BranchSearch:
         self._tracer = tracer
         self._backend = backend
         self._wait = wait
+        self._lost: list[Probe] = []
 
     def run(self, first: Effort, among_branches: Effort) -> None:
         probes = self._probes_to_vary()
-        syns = {probe: _syn(probe) for probe in probes if _is_ipv4_ping(probe)}
+        syns = {probe: with_ports(probe) for probe in probes if _is_ipv4_ping(probe)}
         tried = self._send(_flows(syns.values(), range(1, _FIRST_FLOWS)))
         answering = {flow.target for flow, outcome in tried if self._is_from_target(flow, outcome)}
         others = [probe for probe in probes if probe.target not in answering]
@@ -50,6 +53,18 @@ class BranchSearch:
             number = min(max(_FLOWS_IN_ALL // max(len(varied), 1), _FEWEST_FLOWS), _MOST_FLOWS)
             tried = self._send(_flows(varied, range(_FIRST_FLOWS, number)))
             self._tracer.explore(self._hand_over(tried), among_branches)
+
+    def dead_flows(self) -> list[Probe]:
+        """A few flows that always fail, to targets that answer every packet of another flow."""
+        suspects = self._lost[:_MOST_RETRIED]
+        targets = dict.fromkeys(flow.target for flow in suspects)
+        flows = [*(self._answers[target].flow for target in targets), *suspects]
+        batches = [Batch(flow, _RETRIES) for flow in flows]
+        outcomes = dict(
+            zip(flows, self._backend.exchange(batches, self._wait) if flows else (), strict=True)
+        )
+        clear = {target for target in targets if not outcomes[self._answers[target].flow].lost}
+        return [f for f in suspects if f.target in clear and outcomes[f].lost == _RETRIES]
 
     def _probes_to_vary(self) -> list[Probe]:
         """The probe of each target beyond the first hop, but of few pinged ones for each router."""
@@ -63,7 +78,7 @@ class BranchSearch:
 
     def _send(self, flows: Iterable[Probe]) -> list[tuple[Probe, Outcome]]:
         """Send each new flow with just the hop limit that its target's first one needed."""
-        fresh = [flow for flow in flows if flow != self._answers[flow.target].flow]
+        fresh = list(flows)
         batches = [Batch(replace(flow, ttl=self._tracer.distances[flow.target])) for flow in fresh]
         outcomes = self._backend.exchange(batches, self._wait) if batches else ()
         return list(zip(fresh, outcomes, strict=True))
@@ -83,6 +98,8 @@ class BranchSearch:
                 self._tracer.arrives(flow, distance)
             elif outcome.expired:
                 longer.append(self._tracer.locate(flow, distance + 1))
+            elif outcome.lost and flow.protocol != "udp":
+                self._lost.append(flow)
         return longer
 
 
@@ -90,9 +107,6 @@ def _is_ipv4_ping(probe: Probe) -> bool:
     return probe.protocol == "icmp" and ":" not in probe.target
 
 
-def _syn(ping: Probe) -> Probe:
-    return replace(ping, protocol="tcp", port=SPREAD_PORT, size=0)
-
-
 def _flows(probes: Collection[Probe], numbers: range) -> list[Probe]:
-    return [replace(probe, flow=number) for probe in probes for number in numbers]
+    """They are numbered clear of a round's flows, for which a NAT may hold stale sessions."""
+    return [replace(p, flow=FIRST_FRESH_FLOW + number) for p in probes for number in numbers]

@@ -22,7 +22,7 @@ def diagnose_targets(targets: Sequence[str | Target], backend: Backend, options:
         options = replace(options, steering="none")
     habits = replace(paths.memory, paths={})
     done = run_round(paths.topology(), backend, options, habits)
-    if _may_have_moved(done, habits):
+    if _may_have_moved(done, habits) or _depends_on_the_flow(done):
         paths.trace_trusted_paths()
         if (topology := paths.topology()) != done.topology:
             done = run_round(topology, backend, options, habits)
@@ -48,3 +48,14 @@ def _may_have_moved(done: Round, earlier: PathMemory) -> bool:
     bypassed = {name for fault in outages if not fault.unreachable for name in fault.names}
     silent = {each.name for each in result.harmless if each.kind == MUTE.name}
     return bool(result.route_changes or answered & silent or routers & bypassed)
+
+
+def _depends_on_the_flow(done: Round) -> bool:
+    """Whether an outage takes only some of the packets that cross it, as on an unseen branch."""
+    outages = [fault for fault in done.result.faults if fault.status == "down"]
+    answering = {seen.target for seen in done.observations if seen.kind == "ping" and seen.answered}
+    return any(
+        fault.candidates[0].kind == "subnet"
+        or not answering.isdisjoint(s.target for s in done.failed_by(fault))
+        for fault in outages
+    )

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from agent.backends import Backend
 from agent.discovery.aliases import resolve_aliases
 from agent.discovery.branches import BranchSearch
+from agent.discovery.dead_branches import DeadBranches
 from agent.discovery.hop_queries import HopQueries
 from agent.discovery.per_packet import balances_per_packet, certain_spans, sampled_steps
 from agent.discovery.pings import Answer, ping
 from agent.discovery.silent_targets import SilentTargets
-from agent.discovery.steps import START, repeated_hops, spans_of
+from agent.discovery.steps import START, TracedHop, repeated_hops, spans_of
 from agent.discovery.tracing import Effort, Tracer
 from agent.settings.options import Options
 from agent.topology.merging.spans import TracedPaths, without_filled_gaps
@@ -78,7 +79,9 @@ def find_paths(
         answers, tracer, backend, _wait(answers, options, _SHORTEST_WAIT_FOR_FLOWS)
     )
     search.run(limits.first, limits.among_branches)
-    spans, last_seen = _spans(tracer, silent, backend)
+    dead = DeadBranches(queries, search.dead_flows())
+    tracer.connect(dead.tasks())
+    spans, last_seen, dead_ends = _spans(tracer, silent, dead, backend)
     if queries.loss.was_seen:
         spans = without_filled_gaps(spans)
     stage.begin("Merging aliases")
@@ -96,7 +99,7 @@ def find_paths(
     unreached = {
         each: last_seen.get(each, START.address) for each in unplaced if each not in reached
     }
-    return TracedPaths(spans, unreached, routers, on_link)
+    return TracedPaths(spans, unreached, routers, on_link, dead_ends)
 
 
 def _wait(answers: Mapping[str, Answer], options: Options, shortest: float) -> float:
@@ -105,13 +108,14 @@ def _wait(answers: Mapping[str, Answer], options: Options, shortest: float) -> f
 
 
 def _spans(
-    tracer: Tracer, silent: SilentTargets, backend: Backend
-) -> tuple[list[Span], dict[str, str]]:
-    """The spans of all traces, and the last hop that answered toward each silent target."""
-    steps, last_hops = [*tracer.steps, *silent.steps()], silent.last_hops()
+    tracer: Tracer, silent: SilentTargets, dead: DeadBranches, backend: Backend
+) -> tuple[list[Span], dict[str, str], dict[str, str]]:
+    """The spans of all traces, the last hop toward each silent target, and the dead ends."""
+    last_hops, dead_ends = silent.last_hops(), dead.rejoining(tracer.steps)
+    steps = [*tracer.steps, *silent.steps(), *(dead.steps() if dead_ends else ())]
     arrivals = tracer.arrivals | silent.arrivals
     if tracer.has_branches and balances_per_packet(tracer.steps, tracer.settled(), backend):
-        ends = sorted({hop.address for hop in (*arrivals, *last_hops.values())})
+        ends = sorted({hop.address for hop in (*arrivals, *last_hops.values(), *dead_ends)})
         names, spans = (
             {},
             certain_spans([*steps, *sampled_steps(tracer.steps, backend)], ends, backend),
@@ -119,7 +123,12 @@ def _spans(
     else:
         names = repeated_hops(steps, arrivals)
         spans = spans_of(steps, names)
-    return spans, {target: names.get(hop, hop.address) for target, hop in last_hops.items()}
+
+    def name(hop: TracedHop) -> str:
+        return names.get(hop, hop.address)
+
+    last_seen = {target: name(hop) for target, hop in last_hops.items()}
+    return spans, last_seen, {name(hop): name(end) for hop, end in dead_ends.items()}
 
 
 class _ProgressReporter:

@@ -17,7 +17,7 @@ from agent.discovery.saved_paths import Destination, Routers, SavedPaths
 from agent.discovery.subnets import Subnets
 from agent.settings.options import Options
 from agent.topology.merging.draft import Notes
-from agent.topology.merging.spans import SpanGraph, TracedPaths
+from agent.topology.merging.spans import SpanGraph, TracedPaths, is_unmapped
 from agent.topology.targets import Target
 from agent.words import listed, remarks
 from planner.network.segments import subnet_of
@@ -56,9 +56,8 @@ class RememberedPaths:
     def topology(self) -> Topology:
         """The remembered paths, and the traced part of the way to each target that has none."""
         fresh, graph = self._fresh, SpanGraph(self._fresh.spans)
-        partial = [
-            span for hop in sorted(set(fresh.last_seen.values())) for span in graph.path_to(hop)
-        ]
+        ends = sorted({*fresh.last_seen.values(), *fresh.dead_ends})
+        partial = [span for hop in ends for span in graph.path_to(hop)]
         spans = list(dict.fromkeys([*_spans_of(self.memory), *partial]))
         routers: UnionFind[str] = UnionFind()
         for router in (
@@ -73,8 +72,12 @@ class RememberedPaths:
         hops = set(topology.owner_of.values()) - {topology.station, *probes}
         answered = set(map(topology.owner_of.get, self.memory.answering))
         # Nobody asked for these routers to be checked, and many never answer at their address.
-        optional = {name: replace(topology.nodes[name], optional=True) for name in hops - answered}
-        topology = replace(topology, nodes=topology.nodes | optional)
+        nodes = {
+            name: replace(topology.nodes[name], optional=name not in answered, role=role)
+            for name in hops
+            for role in [None if is_unmapped(topology, name) else "router"]
+        }
+        topology = replace(topology, nodes=topology.nodes | nodes)
         return self._subnets.with_optional_nodes(with_probes(topology, probes))
 
     def notes(self) -> list[str]:
@@ -97,7 +100,11 @@ class RememberedPaths:
     def trace_trusted_paths(self) -> None:
         """Trace the paths that were recent enough to be taken from the file."""
         trusted, self._trusted = self._trusted, []
-        self._trace(trusted)
+        traced = self._trace(trusted)
+        spans, dead_ends = self._fresh.spans, self._fresh.dead_ends
+        self._fresh = self._fresh._replace(
+            spans=[*spans, *traced.spans], dead_ends={**dead_ends, **traced.dead_ends}
+        )
 
     def save_habits(self, memory: PathMemory) -> None:
         """Keep what a round has learned of which routers answer."""
@@ -145,7 +152,10 @@ class RememberedPaths:
             if self.memory.paths[address].spans == spans
         }
         self._saved.save(self._destinations, self.memory, accepted)
-        return fresh
+        # A branch that was saved while it worked needs no stand-in.
+        explained = {span.near for span in changes.unseen}
+        dead_ends = {hop: end for hop, end in fresh.dead_ends.items() if hop not in explained}
+        return fresh._replace(dead_ends=dead_ends)
 
 
 def _spans_of(memory: PathMemory) -> list[Span]:

@@ -6,7 +6,8 @@ from itertools import chain, islice, pairwise, zip_longest
 
 from msgspec.structs import replace
 
-from agent.discovery.hop_queries import LARGEST_TTL, SILENT_RUN, HopQueries, HopReply, TraceTask
+from agent.discovery.forward_traces import trace_forward
+from agent.discovery.hop_queries import HopQueries, TraceTask
 from agent.discovery.steps import START, TracedHop, TracedStep
 from planner.measurements.probes import Probe
 from planner.network.segments import subnet_of
@@ -33,7 +34,7 @@ class SilentTargets:
 
     def tasks(self) -> list[TraceTask[None]]:
         """The traces, for a `Tracer` to run."""
-        return [self._walk(flow) for flow in self._paths]
+        return list(map(self._trace, self._paths))
 
     def steps(self) -> list[TracedStep]:
         return [TracedStep(*pair) for path in self._paths.values() for pair in pairwise(path)]
@@ -48,35 +49,9 @@ class SilentTargets:
                 last_hops[flow.target] = self._paths[flow][-1] if flow in self._paths else shared
         return last_hops
 
-    def _walk(self, flow: Probe) -> TraceTask[None]:
-        while True:
-            heard = self._within_reach(flow)
-            if not (waiting := [probe for probe, reply in heard if not reply]):
-                break
-            yield waiting
-        path = self._paths[flow]
-        path += (TracedHop(r.hop, ttl) for ttl, (_, r) in enumerate(heard, 1) if r and r.hop)
-        if (last := heard[-1][1]) and last.kind == "arrived":
-            self.arrivals.add(path[-1])
-            return
-        # An address that comes again with nothing new after it is a loop, or a refusal's sender.
-        while path[-1].address in (hop.address for hop in path[:-1]):
-            path.pop()
-
-    def _within_reach(self, flow: Probe) -> list[tuple[Probe, HopReply | None]]:
-        """The probes up to a few hops past the last new router, or up to the end of the way."""
-        heard: list[tuple[Probe, HopReply | None]] = []
-        reach, routers = SILENT_RUN, set()
-        while len(heard) < min(reach, LARGEST_TTL):
-            probe = replace(flow, ttl=len(heard) + 1)
-            reply = self._queries.replies.get(probe)
-            heard.append((probe, reply))
-            if reply and reply.kind in ("arrived", "refused"):
-                break
-            if reply and reply.hop and reply.hop not in routers:
-                routers.add(reply.hop)
-                reach = len(heard) + SILENT_RUN
-        return heard
+    def _trace(self, flow: Probe) -> TraceTask[None]:
+        if (yield from trace_forward(self._queries, flow, self._paths[flow])):
+            self.arrivals.add(self._paths[flow][-1])
 
 
 def _last_common_hop(paths: Sequence[list[TracedHop]]) -> TracedHop:

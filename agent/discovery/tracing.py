@@ -201,7 +201,7 @@ class Tracer:
 
     def _step_back(self, flow: Probe, stop: _Stop) -> TraceTask[None]:
         """Find the nearest hop before this one that answers on this flow."""
-        near, probe, reply = yield from self._hop_before(flow, stop.hop.ttl)
+        near, probe, reply = yield from self._hop_before(flow, stop)
         step, origin = TracedStep(near, stop.hop), self._last_seen_at[flow]
         if step not in self.steps and origin is not stop:
             # It was only taken to pass here, and may have left by a branch that is still unknown.
@@ -219,11 +219,15 @@ class Tracer:
         if near != START:
             self._passes(flow, near)
 
-    def _hop_before(
-        self, flow: Probe, distance: int
-    ) -> TraceTask[tuple[TracedHop, Probe, HopReply]]:
-        for ttl in range(distance - 1, 0, -1):
+    def _hop_before(self, flow: Probe, stop: _Stop) -> TraceTask[tuple[TracedHop, Probe, HopReply]]:
+        # Where another flow has waited out a silent router, one try is enough.
+        silent_from = min((way.near.ttl + 1 for way in stop.ways), default=stop.hop.ttl)
+        if gap := [replace(flow, ttl=ttl) for ttl in range(silent_from, stop.hop.ttl)]:
+            yield [*gap, replace(flow, ttl=max(1, silent_from - 1))]
+        for ttl in range(stop.hop.ttl - 1, 0, -1):
             probe = replace(flow, ttl=ttl)
+            if probe in gap and probe not in self._queries.replies:
+                continue
             reply = yield from self._queries.reply_to(probe)
             if reply.kind in ("arrived", "expired") and reply.hop:
                 return TracedHop(reply.hop, ttl), probe, reply
@@ -248,9 +252,11 @@ class Tracer:
 
 
 def _is_spared(stop: _Stop, effort: Effort, asked: Mapping[TracedHop, int]) -> bool:
-    """Whether the router before the hop is silent, or has given all the answers that it should."""
+    """Whether the router before the hop has given all the answers that it should, or none will."""
     most = effort.answers_per_router
-    return most is not None and any(way.silent or asked[way.near] >= most for way in stop.ways)
+    return most is not None and any(
+        (way.silent and way.near == START) or asked[way.near] >= most for way in stop.ways
+    )
 
 
 def flows_needed(branches: int, miss: float) -> int:

@@ -92,6 +92,11 @@ def _answering_node(journey: Journey) -> Leg | None:
     return {journey.target: 1.0} if is_asked else None
 
 
+def _is_brisk(journey: Journey) -> bool:
+    """UDP probes always go at the pace of ICMP errors, which is below any limit on answers."""
+    return journey.counts_packets and not journey.gentle and journey.probe.protocol != "udp"
+
+
 def _answering_address(journey: Journey) -> Leg | None:
     return {journey.probe.target: 1.0} if journey.responder != journey.station else None
 
@@ -133,7 +138,7 @@ PINNED = Packets(attrgetter("pinned_chances"))
 PINNED_OR_ON_THE_LINK = Packets(_pinned_parts_and_address)
 """Those, and any to the link's addresses, which go when it loses its carrier."""
 ADDRESSED = Packets(_answering_node)
-ADDRESSED_BRISKLY = Packets(_answering_node, lambda each: each.counts_packets and not each.gentle)
+ADDRESSED_BRISKLY = Packets(_answering_node, _is_brisk)
 TO_THE_ADDRESS = Packets(_answering_address, lambda each: each.kind in ("ping", "steered"))
 TO_LINK_ADDRESSES = Packets(_link_address_owner)
 TO_THE_LINK = Packets(_addressed_link)

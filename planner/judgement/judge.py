@@ -69,7 +69,7 @@ def judge(
     for suspect in explanation.suspects:
         fault = _fault(explanation, suspect, silent)
         silent -= {*fault.unreachable, *fault.names}
-        if fault.loss >= least_loss and suspect.is_likely and not suspect.follows_pace:
+        if fault.loss >= least_loss and suspect.is_open and not suspect.follows_pace:
             (faults if suspect.is_confirmed else unconfirmed).append(fault)
     faults = with_shared_segments(faults, topology)
     faults.sort(key=lambda fault: (-fault.loss, -len(fault.unreachable)))

@@ -36,11 +36,14 @@ def with_links_as_rival(fault: Fault, failed: Sequence[Observation], topology: T
 def with_shared_segments(faults: Iterable[Fault], topology: Topology) -> list[Fault]:
     """The faults, with like ones of one router's hosts merged into that of an unseen switch."""
     router_of = {link.name: router for router, _, link in host_links(topology)}
+    # The station's gateway has its other LANs on the same switches, as a rule.
+    place_of = dict.fromkeys(topology.neighbours_of(topology.station), topology.station)
     alike: defaultdict[object, list[Fault]] = defaultdict(list)
     for fault in faults:
         routers = {router_of[name] for name in fault.names if name in router_of}
         is_of_hosts = len(routers) == 1 and routers.isdisjoint(fault.names)
-        alike[(routers.pop(), fault.mode) if is_of_hosts else fault].append(fault)
+        place = place_of.get(min(routers), min(routers)) if is_of_hosts else fault
+        alike[place, fault.mode].append(fault)
     merged = []
     for some in alike.values():
         losses = [fault.loss for fault in some]

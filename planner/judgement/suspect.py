@@ -57,6 +57,12 @@ class Suspect:
         return self.fault_log_odds > max(0.0, self._harmless_log_odds)
 
     @property
+    def is_open(self) -> bool:
+        """Whether it is likely, or is a proven loss that a rate limit explains little better."""
+        is_proven = self.fault_log_odds >= self.needed and self.may_be_policing
+        return self.is_likely or (bool(is_proven) and not self.is_dismissed)
+
+    @property
     def is_dismissed(self) -> bool:
         """Whether a harmless cause is clearly likelier."""
         return self._harmless_log_odds > self.fault_log_odds + DISMISSED

@@ -80,7 +80,10 @@ def host_links(topology: Topology) -> Iterator[tuple[str, str, Link]]:
         links = topology.links_at[name]
         if len(links) == 1 and node.address and name != topology.station:
             router = links[0].other_end(name)
-            if not (any(links[0].addresses) or topology.is_untraceable(router)):
+            may_be_switch = (
+                topology.is_untraceable(router) and topology.nodes[router].role != "router"
+            )
+            if not (any(links[0].addresses) or may_be_switch):
                 yield router, name, links[0]
 
 

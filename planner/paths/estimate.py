@@ -154,6 +154,7 @@ class Paths:
             measured.distance,
             measured.lengths,
             measured.last_hops,
+            measured.is_balanced_per_packet,
             alive,
         )
 
@@ -219,6 +220,8 @@ class Paths:
         waypoints = self.measured.waypoints(flow)
         if flow.link and (chance := self._chance_across(flow, flow.link, waypoints)):
             return self._way_across(flow, flow.link, chance, waypoints)
+        if self.measured.is_balanced_per_packet and self.has_branches(flow):
+            return self._way_through([], flow.node)  # A trace shows only its own packet's branch.
         if before := self.measured.last_hop(flow):
             legs, pinned = self._way_through(waypoints, before)
             last = self.routes.next_door(before, flow.node)
@@ -239,12 +242,20 @@ class Paths:
             return float(
                 before in (self.segments.routers_beside(other) if is_switched else [other])
             )
+        if self.is_answered(flow) and self._has_gone(other):
+            return 0.0
         if self.takes_expected_way(flow):
             return crossing_chance(self.routes, link, flow.node)
         chance = min(self._untraced_chance(flow, link), UNTRACED_CROSSING)
         # The address may have gone with a dead neighbour, or be routed through it after all.
         is_orphaned = other in self.measured.silent and flow.probe in self.facts.unanswered
         return max(chance, 0.5) if is_orphaned else chance
+
+    def _has_gone(self, router: str) -> bool:
+        """Whether it is silent, and routing has withdrawn its address."""
+        main = self.flows.main.get(router)
+        is_silent = router in self.measured.silent and router not in self.measured.heard
+        return is_silent and main is not None and main.probe in self.facts.unrouted
 
     def _untraced_chance(self, flow: Flow, link: Link) -> float:
         if not self.costs_are_wrong:

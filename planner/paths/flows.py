@@ -94,7 +94,7 @@ class Flows:
             if not by_ports or (probe.protocol == "icmp" and self._sources > 1):
                 count = self._sources
             else:
-                probe = _with_ports(probe)
+                probe = with_ports(probe)
         distinct = dict.fromkeys(self.first + number % count for number in numbers)
         return [self.of(_numbered(probe, number)) for number in distinct]
 
@@ -152,8 +152,10 @@ def crossing_chance(routes: Routes, link: Link, end: str) -> float:
     return 0.5 if math.isclose(across, direct) else float(across < direct)
 
 
-def _with_ports(probe: Probe) -> Probe:
-    return replace(probe, protocol="tcp", port=SPREAD_PORT) if probe.protocol == "icmp" else probe
+def with_ports(probe: Probe) -> Probe:
+    """A SYN in place of a ping. It is bare, as only raw sockets can pad one."""
+    is_ping = probe.protocol == "icmp"
+    return replace(probe, protocol="tcp", port=SPREAD_PORT, size=0) if is_ping else probe
 
 
 def _numbered(probe: Probe, number: int) -> Probe:
@@ -162,7 +164,7 @@ def _numbered(probe: Probe, number: int) -> Probe:
     An echo reply does not carry its request's flow label.
     """
     needs_ports = ":" in probe.target and number > FIRST_FRESH_FLOW and number % 2
-    return replace(_with_ports(probe) if needs_ports else probe, flow=number)
+    return replace(with_ports(probe) if needs_ports else probe, flow=number)
 
 
 def _scope(routes: Routes, targets: Collection[str]) -> set[str]:

@@ -5,7 +5,7 @@ Failing both, a router on the way of an answered flow forwards, unless something
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from planner.measurements.coverage import LIKELY
@@ -13,6 +13,7 @@ from planner.measurements.probes import ICMP_ERROR_BURST, ICMP_ERROR_GAP, Batch
 from planner.network.parts import Leg
 from planner.network.segments import segments_of
 from planner.network.shortest_paths import active_links
+from planner.parameters import RULED_OUT_BRANCH
 from planner.paths.flows import Flow, crossing_chance
 from planner.paths.hop_limits import HopLimits
 
@@ -50,7 +51,8 @@ class SilentNodes:
         """The others that packets seem to get through."""
         if not (unproven := self.unheard - self.alive):
             return set()
-        in_use = {*self._on_answered_ways(), *filter(self._is_equal_cost_branch, unproven)}
+        in_use = {node for node, chance in self._best_chances.items() if chance >= LIKELY}
+        in_use.update(filter(self._is_equal_cost_branch, unproven))
         return {node for node in in_use & unproven if not self._has_gone(node)}
 
     @property
@@ -76,13 +78,15 @@ class SilentNodes:
                 batches.append(Batch(flow.limited_to(length - 1), 2, "*", gap=ICMP_ERROR_GAP))
         return batches[:MAX_ASKED_AGAIN]
 
-    def _on_answered_ways(self) -> Iterator[str]:
+    @cached_property
+    def _best_chances(self) -> dict[str, float]:
+        """For each unheard node, its best chance of being on the way of an answered packet."""
         legs = {id(leg): leg for flow in self._measured.answered for leg in self._legs_of(flow)}
         legs |= {
             id(leg): leg for node in self._measured.heard for leg in self._routes.legs_out(node)
         }
-        for leg in legs.values():
-            yield from (node for node in self.unheard.intersection(leg) if leg[node] >= LIKELY)
+        chances = ((node, leg[node]) for leg in legs.values() for node in self.unheard & leg.keys())
+        return dict(sorted(chances))
 
     def _is_equal_cost_branch(self, router: str) -> bool:
         """Whether it is one of equal-cost routers, and may be in use or still has a route."""
@@ -90,8 +94,10 @@ class SilentNodes:
         flows = [
             f for f in self.flows_through.get(router, ()) if len(self._expected_last_hops(f)) > 1
         ]
-        if not flows or self._limits.costs_are_wrong or self._has_silent_hosts(router):
+        if self._limits.costs_are_wrong or self._has_silent_hosts(router):
             return False
+        if not flows:  # The branches meet at a router that is silent too.
+            return self._best_chances.get(router, 0) > RULED_OUT_BRANCH
         is_routed = bool(measured.waypoints(measured.flows.main[router]))
         return is_routed or not all(map(measured.last_hop, flows))
 

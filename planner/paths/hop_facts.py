@@ -37,6 +37,8 @@ class Trace(Struct, frozen=True):
     """The hop limit of every try."""
     length: int | None = None
     """The smallest hop limit that reached the target."""
+    varies: bool = False
+    """Whether one hop limit was answered from several addresses."""
 
     @property
     def last_hop(self) -> str | None:
@@ -45,12 +47,13 @@ class Trace(Struct, frozen=True):
 
     def without_silence(self) -> "Trace":
         """The trace as if the tries that drew no answer had not been made."""
-        return Trace({ttl: hop for ttl, hop in self.hops.items() if hop}, (), self.length)
+        return replace(self, hops={ttl: hop for ttl, hop in self.hops.items() if hop}, tried=())
 
     def with_outcome(self, ttl: int, outcome: Outcome) -> "Trace":
         """The trace after one more try at this hop limit."""
         hops, length = dict(self.hops), self.length
         routers = [error.sender for error in outcome.errors if error.kind == "time-exceeded"]
+        varies = self.varies or len({*routers, hops.get(ttl)} - {None}) > 1
         if outcome.answered:
             length = min(ttl, length or ttl)
             hops.pop(ttl, None)
@@ -58,7 +61,7 @@ class Trace(Struct, frozen=True):
             hops[ttl] = routers[0]
         elif outcome.sent:
             hops.setdefault(ttl, None)
-        return Trace(hops, (*self.tried, ttl), length)
+        return Trace(hops, (*self.tried, ttl), length, varies)
 
 
 UNTRACED = Trace()

@@ -20,7 +20,7 @@ def corrected_routes(
         if node in main and node != expected.gateway and before in segments.routers_beside(node)
     }
     known = still_possible | measured.last_hops
-    lans = _gateways_of_lans(measured, expected)
+    lans = _gateways_of_lans(measured, expected, still_possible)
     on_lans = {node: before for node, before in known.items() if segments.segment_of(node)}
     on_lans |= lans | {node: known[node] for node in on_lans.keys() & measured.last_hops.keys()}
     routed = {node: before for node, before in known.items() if node not in on_lans}
@@ -51,16 +51,31 @@ def _routes_with(expected: Routes, on_lans: Mapping[str, str], routed: Mapping[s
     return routes_of(expected.topology, frozenset([*routed.items(), *settled]), expected.gateway)
 
 
-def _gateways_of_lans(measured: MeasuredHops, expected: Routes) -> dict[str, str]:
-    """For hosts and switches, the router that all traces into their subnet or segment show."""
+def _gateways_of_lans(
+    measured: MeasuredHops, expected: Routes, remembered: Mapping[str, str]
+) -> dict[str, str]:
+    """For hosts and switches, the router that all traces into their subnet or segment show.
+
+    Without any, it is the one that earlier traces showed, or else one as silent as they are.
+    """
     segments, main = segments_of(expected.topology), measured.flows.main
     members = {n: lan_of(flow, expected) for n, flow in main.items() if segments.segment_of(n)}
     seen: defaultdict[object, set[str]] = defaultdict(set)
+    earlier: defaultdict[object, set[str]] = defaultdict(set)
     for node, lan in members.items():
         if (router := _furthest_hop(measured, main[node])) in segments.routers_beside(node):
             seen[lan].add(router)
             seen[lan[0]].add(router)
-    routers = {node: seen[lan] or seen[lan[0]] for node, lan in members.items()}
+        if node in remembered and not measured.is_on_link(main[node]):
+            earlier[lan].add(remembered[node])
+    lively = {lan[0] for node, lan in members.items() if node not in measured.silent}
+    routers = {
+        node: seen[lan]
+        or seen[lan[0]]
+        or earlier[lan]
+        or (set() if lan[0] in lively else segments.routers_beside(node) & measured.silent)
+        for node, lan in members.items()
+    }
     return {node: next(iter(each)) for node, each in routers.items() if len(each) == 1}
 
 

@@ -89,6 +89,11 @@ class MeasuredHops:
             f.node: station for f in next_door if len(self._topology.links_at[station]) > 1
         } | seen
 
+    @cached_property
+    def is_balanced_per_packet(self) -> bool:
+        """Whether some flow's packets were seen to take several branches."""
+        return any(trace.varies for trace in self.facts.traces.values())
+
     def trace(self, flow: Flow) -> Trace:
         return self.facts.traces.get(flow.probe, UNTRACED)
 

@@ -69,7 +69,8 @@ class PathMemory(Struct, frozen=True):
         paths = dict(self.paths)
         for target, spans in measured.items():
             old, new = paths.get(target), KnownPath(spans=tuple(spans), confirmed=now)
-            if old and not unseen.isdisjoint(old.spans):
+            # A trace of a few flows can miss a branch that is still there.
+            if old and (set(new.spans) < set(old.spans) or not unseen.isdisjoint(old.spans)):
                 paths[target] = _held(old, new)
             elif not old or old.spans != new.spans or self.is_due(target, now):
                 paths[target] = new

@@ -22,6 +22,7 @@ def with_measured_roles(measured: MeasuredHops, remembered: frozenset[str]) -> T
     unknown -= routers
     switches = {*_as_far_as_those_behind(measured, unknown), *_skipped_by_traces(measured, unknown)}
     switches |= unknown.intersection(remembered) | _without_room(measured, unknown)
+    switches |= _beside_the_station(measured, unknown, switches)
     if switches:
         switches |= _like_the_others(topology, unknown)
     return _with_roles(topology, frozenset(switches), frozenset())
@@ -51,6 +52,20 @@ def _as_far_as_those_behind(measured: MeasuredHops, unknown: frozenset[str]) -> 
         if parent in unknown and node in distance and parent in distance:
             further[parent].append(distance[node] > distance[parent])
     return (parent for parent, each in further.items() if not any(each))
+
+
+def _beside_the_station(
+    measured: MeasuredHops, unknown: frozenset[str], known: set[str]
+) -> set[str]:
+    """Those on the station's one cable or its switches, and yet further than one hop from it."""
+    topology = measured.flows.topology
+    found, nodes = set(), topology.neighbours_of(topology.station)
+    for node in nodes if len(nodes) == 1 else ():
+        if node in unknown and measured.lengths.get(node, 0) > 1 < measured.distance.get(node, 0):
+            found.add(node)
+        if node in found or node in known or topology.is_switch(node):
+            nodes += set(topology.neighbours_of(node)).difference(nodes)
+    return found
 
 
 def _without_room(measured: MeasuredHops, unknown: frozenset[str]) -> set[str]:

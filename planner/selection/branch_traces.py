@@ -8,17 +8,33 @@ from planner.judgement.suspect import Suspect
 from planner.measurements.observations import Observation
 from planner.measurements.probes import Batch, Probe
 from planner.paths.estimate import Paths
-from planner.paths.tracing_plan import open_hops
+from planner.paths.tracing_plan import MAX_TRIES, open_hops
 
 MAX_TRACED = 6
 """For each suspect in one stage: this many flows that failed, and half as many that did not."""
+COPIES = 4
 
 
 def branch_traces(explanation: BestExplanation, paths: Paths) -> list[Batch]:
     """The next stage's traces, for the suspects that have several candidates."""
     suspects = (each for each in explanation.suspects if len(each.candidates) > 1)
     probes = (probe for each in suspects for probe in _around(each, explanation, paths))
-    return [Batch(probe) for probe in dict.fromkeys(probes)]
+    return [*map(Batch, dict.fromkeys(probes)), *islice(_per_packet_tests(explanation, paths), 1)]
+
+
+def _per_packet_tests(explanation: BestExplanation, paths: Paths) -> Iterator[Batch]:
+    """Copies of a lossy flow that expire on its traced branch, which they may not all take."""
+    lossy = (each for each in explanation.suspects if each.likeliest.loss < 1)
+    failed = (explanation.evidence.observations[i] for each in lossy for i in each.own_failures)
+    if paths.measured.is_balanced_per_packet:
+        return
+    for flow in (paths.flows.of(seen.probe) for seen in failed if seen.kind == "ping"):
+        expected, tried = paths.expected.out(flow.node), paths.measured.trace(flow).tried
+        for ttl, router in paths.measured.waypoints(flow) if not flow.link else ():
+            if 0 < expected.get(router, 0) < 1:
+                if tried.count(ttl) <= MAX_TRIES:
+                    yield Batch(flow.limited_to(ttl), COPIES)
+                return
 
 
 def _around(suspect: Suspect, explanation: BestExplanation, paths: Paths) -> Iterator[Probe]:

@@ -2,15 +2,16 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, islice
 
 import numpy as np
 from msgspec.structs import replace
 
+from planner.judgement.causes import ADDRESSED_BRISKLY
 from planner.judgement.explanation import BestExplanation
 from planner.judgement.suspect import Suspect
-from planner.judgement.thresholds import OUR_OWN_PACE, SAME_AT_ANY_PACE
+from planner.judgement.thresholds import OUR_OWN_PACE, RULED_OUT, SAME_AT_ANY_PACE
 from planner.measurements.coverage import Coverage
 from planner.measurements.exposures import crossing_of
 from planner.measurements.observations import Observation
@@ -33,6 +34,8 @@ DROPS_PER_LOOK = 6
 MAX_REPEATED = 100
 """Packets of a repeated probe, where it needs more than that for a few answers."""
 MAX_REPEATED_PROBES = 4
+MAX_UDP = 8
+"""Packets of a UDP probe in one stage, which take a second each."""
 MAX_RECHECKS = 12
 RECHECK_PACKETS = 6
 MAX_GENTLE_LOOKS = 4
@@ -41,8 +44,6 @@ LOOKS_ONCE_PLACED = 4
 """At a fault whose first candidate is that likely: for its direction, and at distant rivals."""
 STALLED = 0.02
 LOOKS_AT_HINTS = 2
-ANSWERS_EXPECTED = 6
-"""Of a probe behind a loss, before its silence is believed."""
 BACKGROUND_LOOKS = 6
 SHORTEST_PROBES = 3
 
@@ -84,7 +85,7 @@ class FollowUps:
         for suspect in explanation.suspects:
             planned += self._look_at(paths, suspect, explanation)
         planned += self._look_at_hints(explanation)
-        planned += self._retry_the_unlucky(explanation)
+        planned += _unlucky(explanation)
         planned += self._look_past_background(explanation)
         planned += self._look_behind(explanation, paths)
         return _merged([each for each in planned if each.journey.probe not in paths.facts.spent])
@@ -115,7 +116,7 @@ class FollowUps:
         is_proven = (
             has_lasted or suspect.fault_log_odds >= suspect.needed
         ) and suspect.likeliest.loss < 1
-        failed = [s for s in _failures(suspect, explanation) if not s.gentle]
+        failed = list(filter(ADDRESSED_BRISKLY.include, _failures(suspect, explanation)))
         limited = [seen for seen in failed if seen.target == suspect.may_be_policing]
         if not (limited or (is_proven and failed)):
             return None
@@ -195,22 +196,6 @@ class FollowUps:
             if is_due
         ]
 
-    def _retry_the_unlucky(self, explanation: BestExplanation) -> list[Planned]:
-        """The silent probes that have had too few packets for the loss on their way."""
-        evidence = explanation.evidence
-        if not any(cause.is_fault for cause in explanation.refinement.rivals):
-            return []
-        needed = np.minimum(ANSWERS_EXPECTED / explanation.delivery, MAX_REPEATED)
-        is_unlucky = (evidence.lost == evidence.sent) & (
-            evidence.sent < needed - ANSWERS_EXPECTED / 2
-        )
-        unlucky = [i for i in np.flatnonzero(is_unlucky) if evidence.observations[i].kind == "ping"]
-        return [
-            Planned(evidence.observations[i], math.ceil(needed[i] - evidence.sent[i]))
-            for i in unlucky[:MAX_CUT_OFF]
-            if needed[i] > 1.2 * ANSWERS_EXPECTED and not evidence.observations[i].gentle
-        ]
-
     def _look_past_background(self, explanation: BestExplanation) -> list[Planned]:
         """The shortest probes on the way to a fault that may pass for background.
 
@@ -258,6 +243,21 @@ def _failures(suspect: Suspect, explanation: BestExplanation) -> list[Observatio
         (seen for seen in own if seen.counts_packets),
         key=lambda seen: (seen.kind == "hop", -seen.chance_of(name), -seen.lost),
     )
+
+
+def _unlucky(explanation: BestExplanation) -> Iterator[Planned]:
+    """The silent pings that have had too few packets for the loss that may be on their way."""
+    observations = explanation.evidence.observations
+    lossy = [each for each in explanation.suspects if each.likeliest.loss < 1]
+    failures = (seen for each in lossy for seen in _failures(each, explanation)[:1])
+    at_worst = {name: seen.answered / seen.sent for seen in failures for name in seen.elements}
+    silent = (i for i, seen in enumerate(observations) if seen.kind == "ping" and not seen.answered)
+    for index in islice(silent, MAX_CUT_OFF if lossy else 0):
+        seen = observations[index]
+        delivery = min(explanation.delivery[index], at_worst.get(seen.target) or 1)
+        needed = min(MAX_REPEATED, math.ceil(RULED_OUT / -math.log(max(1 - delivery, 1e-9))))
+        if seen.sent < needed and not (seen.gentle or seen.errors):
+            yield Planned(seen, needed - seen.sent)
 
 
 def _on_the_way(
@@ -317,5 +317,10 @@ def _merged(planned: list[Planned]) -> list[Planned]:
     """Each probe once, and nothing else for a router that is being asked gently."""
     spared = {journey.target for journey, _ in planned if journey.gentle}
     kept = (each for each in planned if each.journey.gentle or each.journey.target not in spared)
-    largest_last = sorted(kept, key=lambda each: each.packets)
+    largest_last = sorted(map(_within_a_stage, kept), key=lambda each: each.packets)
     return list({each.journey.probe: each for each in largest_last}.values())
+
+
+def _within_a_stage(planned: Planned) -> Planned:
+    is_slow = planned.journey.probe.protocol == "udp"
+    return planned._replace(packets=min(planned.packets, MAX_UDP)) if is_slow else planned

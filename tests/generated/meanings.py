@@ -18,6 +18,8 @@ class Meaning(NamedTuple):
 
     elements: frozenset[str]
     pointed: frozenset[str]
+    is_joint: bool = False
+    """Whether all of them are said to have failed together."""
 
     @classmethod
     def of(cls, elements):
@@ -38,7 +40,8 @@ class Meanings:
         name = candidate.name
         if candidate.kind == "group":
             members = [self(Named(m) if isinstance(m, str) else m) for m in candidate.members]
-            return Meaning.of(element for member in members for element in member.elements)
+            elements = (element for member in members for element in member.elements)
+            return Meaning.of(elements)._replace(is_joint=True)
         if candidate.kind == "subnet":
             prefixes = re.findall(r"\S+/\d+", name)
             return Meaning.of(set().union(*map(self._segment, map(ip_network, prefixes))))

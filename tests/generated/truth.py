@@ -66,20 +66,25 @@ class Truth:
         link = self._topology.links.get(element)
         rivals = [StagedFault(element, toward=end) for end in (None, *(link.ends if link else ()))]
         if all(fault.loss == 1 for fault in faults):
-            return any(self._could_be_dead(rival, frozenset(faults)) for rival in rivals)
+            return any(self._could_be_dead([rival], frozenset(faults)) for rival in rivals)
         if not all(self._add_up(*pair) for pair in combinations(faults, 2)):
             return False
         return any(self._could_be_lossy(rival, faults) for rival in rivals)
+
+    def could_all_be_dead(self, elements, faults):
+        """Whether the death of all these elements would look the same as these faults."""
+        rivals = [StagedFault(element) for element in elements]
+        return all(f.loss == 1 for f in faults) and self._could_be_dead(rivals, frozenset(faults))
 
     def _could_be_lossy(self, rival, faults):
         hit = self._counting(faults)
         if self._counting([rival]) == hit:
             return True
         clean = (p for p in self.answered if p not in hit and self.now.can_count_loss(p))
-        return self._hashes_could_explain(rival, faults, hit, clean)
+        return self._hashes_could_explain([rival], faults, hit, clean)
 
-    def _could_be_dead(self, rival, faults):
-        arcs, others = self._arcs([rival]), self._effective - faults
+    def _could_be_dead(self, rivals, faults):
+        arcs, others = self._arcs(rivals), self._effective - faults
         hit = self._symptoms(others, others | faults)
         if not (self.case.written or self.case.history):
             hit = {probe for probe in hit if not probe.ttl}
@@ -88,7 +93,7 @@ class Truth:
             return True
         clean = (probe for probe, share in self.answered.items() if share == 1)
         return not self.case.scenario.rerouted and self._hashes_could_explain(
-            rival, faults, hit, clean
+            rivals, faults, hit, clean
         )
 
     def _clears(self, probe, arcs):
@@ -99,9 +104,9 @@ class Truth:
         closed = arcs | self._arcs(self._dead)
         return all(way.crosses(closed) for way in self.now.ways[probe])
 
-    def _hashes_could_explain(self, rival, faults, hit, clean):
+    def _hashes_could_explain(self, suspects, faults, hit, clean):
         """Whether the rival is about as likely to hit just these probes as the faults were."""
-        rivals, true = self._arcs([rival]), self._arcs(faults)
+        rivals, true = self._arcs(suspects), self._arcs(faults)
         odds, counted = 1.0, set()
         for probe in chain(hit, clean):
             ways = self.now.ways[probe]

@@ -9,6 +9,7 @@ from networkx.utils import UnionFind
 
 from agent.topology.addresses import as_address, numeric
 from agent.topology.merging.draft import Draft, free_name
+from planner.network.segments import subnet_of
 from planner.network.topology import Topology
 from planner.paths.hop_facts import STATION, Span
 
@@ -82,6 +83,8 @@ class TracedPaths(NamedTuple):
     """Addresses that are known to belong to one router."""
     on_link: Sequence[str] = ()
     """Targets that did not answer, but that the station reaches without a router."""
+    dead_ends: Mapping[str, str] = {}
+    """For the last hop of a branch on which some flows die, the hop where it may rejoin."""
 
 
 def draft_of(
@@ -105,7 +108,8 @@ def draft_of(
     for (near, far), addresses in _links(spans, keys, inbound, draft).items():
         for far_address in list(addresses) or [None]:
             draft.link((near, far), addresses=(None, far_address))
-    for target, hop in paths.last_seen.items():
+    rejoining = ((end, hop) for hop, end in paths.dead_ends.items() if end in keys and hop in keys)
+    for target, hop in (*paths.last_seen.items(), *rejoining):
         gap = UNMAPPED if hop == STATION else f"{UNMAPPED} after {draft.node(keys[hop])}"
         if gap not in draft:
             draft.node(gap)
@@ -172,16 +176,23 @@ def _links(
 class _SilentHops:
     """The fewest silent routers that explain the gaps.
 
-    Gaps share a router where they follow the same hop, or run alike into the same hop.
+    Gaps share a router where they follow the same hop, or run alike into the same hop. The hosts
+    of a subnet share their gateway.
     """
 
-    def __init__(self, spans: Iterable[Span], keys: Mapping[str, str], draft: Draft) -> None:
+    def __init__(self, spans: Sequence[Span], keys: Mapping[str, str], draft: Draft) -> None:
         self._keys, self._draft = keys, draft
         self._same: UnionFind[object] = UnionFind()
         self._labels: dict[object, str] = {}
+        routers = {span.near for span in spans}
         for near, silent, far in spans:
             for step in range(silent):
                 self._same.union((keys[near], step), (keys[far], step, silent))
+        distances = {STATION: 0}
+        for near, silent, far in spans:
+            distance = distances.setdefault(far, distances.get(near, 0) + silent + 1)
+            if silent and far not in routers:
+                self._same.union((keys[near], silent - 1), (subnet_of(far), "gateway", distance))
 
     def along(self, span: Span) -> Iterator[str]:
         near = self._keys[span.near]
