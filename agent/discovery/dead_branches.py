@@ -34,8 +34,10 @@ class DeadBranches:
         for flow, (*_, last) in self._shortest():
             ends = [hop for hop in graph if hop.address == flow.target]
             way = {*ends, *(hop for end in ends for hop in nx.ancestors(graph, end))}
-            least = last.ttl + 1 + (last in way)
-            if beyond := [hop for hop in way if hop.ttl >= least]:
+            # A fork's branches meet two hops on, but a host has one way in.
+            routers = [hop for hop in way if hop.ttl > last.ttl and hop not in ends]
+            further = [hop for hop in routers if hop.ttl > last.ttl + (last in way)]
+            if beyond := further or routers or ends:
                 return {last: min(beyond, key=lambda hop: (hop.ttl, hop.address))}
         return {}
 

@@ -22,6 +22,8 @@ SILENT_RUN = 5
 """How many silent hops in a row end a trace."""
 LARGEST_TTL = 254
 
+_DUMMY_ADDRESS = "192.0.0.8"
+"""Any router without an IPv4 address answers from this one (RFC 7600), so it names none."""
 _SHORTEST_WAIT = 0.55
 _REPEATS_PER_SUBNET = 12
 _MIN_ANSWERS_TO_INFER = 5
@@ -180,6 +182,8 @@ class HopQueries:
         hop = next(iter(outcome.responders), None)
         if outcome.answered:
             self.replies[probe] = HopReply("arrived", probe.target)
+        elif outcome.expired and hop == _DUMMY_ADDRESS:
+            self.replies[probe] = self._instead_of_silence(probe)
         elif outcome.expired and hop:
             self.replies[probe] = HopReply("expired", hop)
             self._answered[_group(probe)][probe.target] = hop

@@ -69,13 +69,14 @@ class RememberedPaths:
         paths = fresh._replace(spans=spans, routers=list(routers.to_sets()))
         topology = topology_of(paths, self._addresses, self._options, station="")
         probes = {topology.owner_of[each.address]: each.target.probe for each in self._remote}
-        hops = set(topology.owner_of.values()) - {topology.station, *probes}
+        others = topology.nodes.keys() - {topology.station, *probes}
+        hops = {name for name in others if not is_unmapped(topology, name)}
         answered = set(map(topology.owner_of.get, self.memory.answering))
         # Nobody asked for these routers to be checked, and many never answer at their address.
+        optional = set(topology.owner_of.values()) - answered
         nodes = {
-            name: replace(topology.nodes[name], optional=name not in answered, role=role)
+            name: replace(topology.nodes[name], role="router", optional=name in optional)
             for name in hops
-            for role in [None if is_unmapped(topology, name) else "router"]
         }
         topology = replace(topology, nodes=topology.nodes | nodes)
         return self._subnets.with_optional_nodes(with_probes(topology, probes))

@@ -60,20 +60,24 @@ class CountModel:
         return self._pairs[key]
 
     def ways_to_meet(self, pairs: Pairs, *, partial: bool) -> tuple[Floats, Floats, Floats]:
-        """For each pair, four ways: their chances, the share of packets exposed, and how often.
+        """For each pair, the ways: their chances, the share of packets exposed, and how often.
 
-        A flow misses the cause, meets it some whole number of times or once more, or else spreads
-        its packets over all those ways.
+        A flow misses the cause, or meets it some whole number of times or once more. Or else its
+        packets spread over all those ways, in both directions or in one.
         """
         times = pairs.times - partial * ONE_WAY_ONLY * (pairs.times == 2)
         fewer, once_more = np.divmod(times, 1)
         spread = self.habits.per_packet * pairs.is_on_a_branch
         met, none = (1 - spread) * pairs.chance, np.zeros(len(times))
-        return (
-            np.column_stack([1 - spread - met, met * (1 - once_more), met * once_more, spread]),
-            np.column_stack([none, none + 1, none + 1, pairs.chance]),
-            np.column_stack([none, fewer, fewer + 1, times]),
-        )
+        ways = [
+            (1 - spread - met, none, none),
+            (met * (1 - once_more), none + 1, fewer),
+            (met * once_more, none + 1, fewer + 1),
+            (spread / 2, pairs.chance, times),
+            (spread / 2, 1 - np.sqrt(1 - pairs.chance), fewer),
+        ]
+        chance, share, times = np.array(ways).transpose(1, 2, 0)
+        return chance, share, times
 
 
 class Hypothesis:
@@ -94,6 +98,8 @@ class Hypothesis:
         self._lossy: list[Cause] = []
         for cause in causes:
             pairs = model.pairs_of(cause)
+            if cause.loss < 1:  # A trace was repeated until it was answered.
+                pairs = pairs.where(evidence.counts_packets[pairs.probe])
             if probes[pairs.probe].any():
                 self._add(cause, pairs)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from itertools import product
+from itertools import chain, islice, product
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from planner.judgement.likelihood import at_most, hazard_of, loss_of
 from planner.measurements.exposures import ELEMENT_CROSSINGS, crossing_of
 from planner.measurements.incidence import Incidence, Indexes, Pairs
 from planner.measurements.observations import Observation
+from planner.network.parts import element_of
 from planner.network.topology import Topology
 from planner.parameters import Parameters
 
@@ -98,18 +99,29 @@ class Evidence:
 
     @cached_property
     def _unavoidable(self) -> Indexes:
-        """For each probe, the columns of its target, and of a host's one link and neighbour."""
-        topology, place_of = self.topology, self.incidence.place_of
+        """For each probe, the columns that no unknown path leads round.
+
+        Those are its target, the station's next hop, and a host's one link and neighbour.
+        """
+        topology = self.topology
 
         @cache
-        def places(target: str) -> list[int]:
+        def place(name: str) -> int:
+            found = self.incidence.place_of(crossing_of(element_of(name), topology))
+            return -1 if found is None else found
+
+        @cache
+        def at_the_end(target: str) -> list[int]:
             links = topology.links_at.get(target, ())
             way_in = (links[0].name, links[0].other_end(target)) if len(links) == 1 else ("", "")
-            found = (place_of(crossing_of(name, topology)) for name in (target, *way_in))
-            return [-1 if place is None else place for place in found]
+            return list(map(place, (target, *way_in)))
 
-        lively = (seen.target * (seen.answered >= _SIGNS_OF_LIFE) for seen in self.observations)
-        return np.array(list(map(places, lively)), np.intp).reshape(-1, 3)
+        places = np.full((len(self.observations), 6), -1, np.intp)
+        for row in np.flatnonzero(self.sent - self.lost >= _SIGNS_OF_LIFE).tolist():
+            seen = self.observations[row]
+            start = list(map(place, islice(chain.from_iterable(seen.legs), 3)))
+            places[row, : 3 + len(start)] = at_the_end(seen.target) + start
+        return places
 
     @cached_property
     def _may_be_dead(self) -> Bools:

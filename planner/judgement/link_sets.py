@@ -47,7 +47,7 @@ def with_shared_segments(faults: Iterable[Fault], topology: Topology) -> list[Fa
     merged = []
     for some in alike.values():
         losses = [fault.loss for fault in some]
-        is_one = len(some) > 1 and max(losses) < _SIMILAR_LOSS * min(losses)
+        is_one = len(some) > 1 and max(f.proven_loss for f in some) < _SIMILAR_LOSS * min(losses)
         merged += [_as_one(some, topology)] if is_one else some
     return merged
 

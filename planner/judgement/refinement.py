@@ -11,6 +11,7 @@ from planner.judgement.causes import DROPS_SOME, KINDS, Cause, CauseKind
 from planner.judgement.count_model import RATE_STEP, RATES, CountModel, Hypothesis
 from planner.judgement.thresholds import DISMISSED, NEGLIGIBLE
 from planner.measurements.incidence import Indexes
+from planner.network.parts import with_their_links
 
 _MAX_SWEEPS = 3
 _MAX_ADDED = 3
@@ -109,7 +110,7 @@ class Refinement:
         own = own if own.any() else failed
         lost = evidence.incidence.per_column(own * evidence.lost)
         columns = lost >= max(_SHARE_OF_LOSSES * evidence.lost[own].sum(), 1e-9)
-        taken = {each.element for each in (*self._fixed, *others) if each.is_fault}
+        taken = self._taken(others)
         rates = _rates_near(
             cause.loss
             if cause.loss < 1
@@ -153,13 +154,19 @@ class Refinement:
         columns = promise > max(_PROMISING, np.sort(promise)[-_MAX_SCREENED:][0])
         if not columns.any():
             return None
-        taken = {each.element for each in (*self._fixed, *present) if each.is_fault}
+        taken = self._taken(present)
         parameters = evidence.parameters
         for cause, odds in _ranked(self._log_odds(columns, present, RATES[::_COARSE], 0)).items():
             gain = odds - np.log(cause.kind.prior_of(cause.name, parameters))
             if cause.is_fault and cause.element not in taken and gain > _WORTH_TRYING:
                 return cause
         return None
+
+    def _taken(self, causes: Sequence[Cause]) -> set[str]:
+        """The elements that have a fault already, or end at a dead node."""
+        faults = [each for each in (*self._fixed, *causes) if each.is_fault]
+        dead = (each.element for each in faults if each.loss == 1)
+        return with_their_links(dead, self._evidence.topology) | {each.element for each in faults}
 
     def _can_be_lossy(self) -> Bools:
         incidence = self._evidence.incidence
@@ -182,6 +189,8 @@ class Refinement:
         log_levels = np.log((logit(rates[1]) - logit(rates[0])) / _LEVEL_STEP)
         for (effect, kinds, at), exposed in zip(found, pairs, strict=True):
             losses = rates if effect.is_partial else np.ones(1)
+            if effect.is_partial:  # A trace was repeated until it was answered.
+                exposed = exposed.where(evidence.counts_packets[exposed.probe])
             if effect.by_pace:
                 gains = rest.policing_gains(exposed, len(at))[:, None]
             else:

@@ -87,7 +87,7 @@ class Routes:
         """The leg from just after the node to the station."""
         if node not in self._back:
             steps = self.homeward[node]
-            ways = {step: step.leg_from(node) | self.back(step.node) for step in set(steps)}
+            ways = {s: self._piece(s, node, outward=False) | self.back(s.node) for s in set(steps)}
             leg = blend([ways[step] for step in steps])
             self._back[node] = self._in_doubt(leg, node) if node in self._unknown_returns else leg
         return self._back[node]

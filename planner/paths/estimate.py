@@ -13,7 +13,7 @@ from planner.network.segments import segments_of
 from planner.network.steps import Step
 from planner.network.topology import Link
 from planner.parameters import RULED_OUT_BRANCH, UNTRACED_CROSSING
-from planner.paths.flows import Flow, Flows, crossing_chance
+from planner.paths.flows import Flow, Flows, crossing_chance, with_ports
 from planner.paths.forwarding import SilentNodes
 from planner.paths.gateway import gateway_of
 from planner.paths.hop_facts import HopFacts
@@ -104,6 +104,13 @@ class Paths:
         journeys = (self.hop_journey(*heard[node]) for node in ignoring)
         return [each for each in journeys if each and each.probe not in self.facts.spent]
 
+    def syn_journeys(self) -> list[Journey]:
+        """For each router that ignores pings, a SYN, which it may answer at any pace."""
+        heard, main = self.measured.heard, self.flows.main
+        ignoring = (self.measured.silent | self.measured.answering_only_spread) & heard.keys()
+        probes = (with_ports(main[node].probe) for node in sorted(ignoring))
+        return [self.journey_of(probe) for probe in probes if probe not in self.facts.unanswered]
+
     def has_branches(self, flow: Flow) -> bool:
         """Whether routers may send flows to this address, or their answers, by several ways."""
         if self.costs_are_wrong:
@@ -147,7 +154,6 @@ class Paths:
     def _shared_beliefs(self) -> tuple[object, ...]:
         """All that a journey depends on, apart from the facts about its own node and link."""
         measured = self.measured
-        alive = self.silent.alive
         return (
             self.routes,
             self.costs_are_wrong,
@@ -155,7 +161,7 @@ class Paths:
             measured.lengths,
             measured.last_hops,
             measured.is_balanced_per_packet,
-            alive,
+            self.silent.forwarding,
         )
 
     def _nodes_with_news(self, facts: HopFacts) -> Iterator[str]:
@@ -171,8 +177,10 @@ class Paths:
         """Whether its target has no need to answer: it lives without, or never has to this kind."""
         if flow.node in self.measured.silent:
             address = self.flows.main[flow.node].probe.target
-            if flow.node in self.silent.alive or address in self.memory.mute:
+            if flow.node in self.silent.forwarding or address in self.memory.mute:
                 return True
+        if flow.node in self.measured.heard and flow.node in self.measured.answering_only_spread:
+            return not self.flows.is_spread(flow)
         return self.flows.is_spread(flow) and flow.node not in self.measured.answering_spread
 
     def _traced_twin(self, flow: Flow) -> Flow:
@@ -274,7 +282,8 @@ class Paths:
         other, crossing = link.other_end(flow.node), arc(link.name, flow.node)
         if chance < UNTRACED_CROSSING:
             across = self.routes.out(other) | hop(link, flow.node)
-            return [blend([across, self.routes.out(flow.node)])], [crossing, flow.node]
+            orphaned = [other] if other in self.measured.silent else []
+            return [blend([across, self.routes.out(flow.node)])], [*orphaned, crossing, flow.node]
         legs, pinned = self._way_through(waypoints, other)
         if chance < 1 or not self.measured.last_hop(flow):
             pinned.pop()  # Routing may have moved around the other end, which no trace has shown.

@@ -55,7 +55,7 @@ class SilentNodes:
         in_use.update(filter(self._is_equal_cost_branch, unproven))
         return {node for node in in_use & unproven if not self._has_gone(node)}
 
-    @property
+    @cached_property
     def forwarding(self) -> set[str]:
         return self.alive | self.likely_alive
 

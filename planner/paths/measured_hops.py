@@ -39,6 +39,12 @@ class MeasuredHops:
         return {flow.node for flow in self.answered if self.flows.is_spread(flow)}
 
     @cached_property
+    def answering_only_spread(self) -> set[str]:
+        """Those of them that answered nothing else."""
+        plain = (flow.node for flow in self.answered if not self.flows.is_spread(flow))
+        return self.answering_spread.difference(plain)
+
+    @cached_property
     def unanswered(self) -> list[Flow]:
         """The main flows whose pings have all failed."""
         return [flow for flow in self.flows.main.values() if flow.probe in self.facts.unanswered]

@@ -92,13 +92,16 @@ class FollowUps:
 
     def behind_a_policer(self, explanation: BestExplanation) -> list[Observation]:
         """The probes to several nodes whose common loss has vanished at a gentler pace."""
-        return [
-            seen
+        vanished = [
+            failed
             for probe, failed in self._shared_losses.items()
             if explanation.pace_log_odds.get(probe, 0) < -OUR_OWN_PACE
-            if len({seen.target for seen in failed}) > 1
-            for seen in failed
         ]
+        shared = [failed for failed in vanished if len({seen.target for seen in failed}) > 1]
+        # Many routers limit their own answers, and few hosts do.
+        may_route = explanation.evidence.topology.may_route
+        of_hosts = [failed for failed in vanished if not may_route(failed[0].target)]
+        return [seen for failed in shared or of_hosts * (len(of_hosts) > 1) for seen in failed]
 
     def has_unchecked_loss(self, explanation: BestExplanation) -> bool:
         """Whether some proven loss has yet to be seen at another pace."""

@@ -54,9 +54,9 @@ class Splitter:
             *nearby,
             *_hops_near(paths, failed),
         ]
-        ignoring = {seen.target for seen in observations if _is_ignored(seen, {seen.target})}
+        ignoring = set(filter(None, map(_doubted_kind, observations)))
         distinct = {each.probe: replace(each, gentle=False) for each in options}
-        useful = [each for each in distinct.values() if not _is_ignored(each, ignoring)]
+        useful = [each for each in distinct.values() if _doubted_kind(each) not in ignoring]
         sent = {seen.probe: seen.sent for seen in observations if seen.counts_packets}
         planned = most_informative(topology, useful, sent, suspect.log_odds, packets)
         if suspect.likeliest.loss == 1:
@@ -94,9 +94,13 @@ class Splitter:
 
 
 def _hops_near(paths: Paths, failed: list[Observation]) -> list[Journey]:
-    """Hop-limited packets for the routers on the failed paths that ignore pings."""
+    """SYNs and hop-limited packets for the routers on the failed paths that ignore pings."""
     crossed = {name for seen in failed[:MAX_HYPOTHESES] for name in seen.elements}
-    return [journey for journey in paths.hop_journeys() if journey.target in crossed]
+    return [
+        journey
+        for journey in (*paths.syn_journeys(), *paths.hop_journeys())
+        if journey.target in crossed
+    ]
 
 
 def _nearby(
@@ -109,6 +113,7 @@ def _nearby(
     return sorted(known, key=lambda seen: seen.target not in rivals)[:MAX_OPTIONS]
 
 
-def _is_ignored(journey: Journey, ignoring: set[str]) -> bool:
-    """Whether it is a ping of a kind that its target, which is one of these, need not answer."""
-    return journey.kind == "ping" and bool(journey.doubted) and journey.target in ignoring
+def _doubted_kind(journey: Journey) -> tuple[str, str] | None:
+    """The target and protocol of a ping that need not be answered."""
+    is_doubted = journey.kind == "ping" and journey.doubted
+    return (journey.target, journey.probe.protocol) if is_doubted else None

@@ -44,7 +44,8 @@ class Meanings:
             return Meaning.of(elements)._replace(is_joint=True)
         if candidate.kind == "subnet":
             prefixes = re.findall(r"\S+/\d+", name)
-            return Meaning.of(set().union(*map(self._segment, map(ip_network, prefixes))))
+            elements = set().union(*map(self._segment, map(ip_network, prefixes)))
+            return Meaning.of(elements)._replace(is_joint=True)
         if candidate.kind == "way-back":
             return Meaning.of(self._way_back(self._nodes(name.removeprefix("way back from "))))
         if self._case.written and name in self._topology.elements:

@@ -44,9 +44,9 @@ Candidates that stand for several elements
     and `unmapped after X` for all beyond. A `subnet` stands for the switches and links between a
     router and its hosts in the prefix, `way back from X` for what only the answers from X and
     beyond cross, and a `group` for its members. Such a candidate holds every fault in its set, and
-    is too wide only if none of the set is inseparable from the truth, nor a group as a whole.
-    `unmapped after X` is also too wide if a later hop answers, or else "somewhere after the
-    station" would always be right.
+    is too wide only if none of the set is inseparable from the truth, nor a group or a subnet as
+    a whole. `unmapped after X` is also too wide if a later hop answers, or else "somewhere after
+    the station" would always be right.
 """
 
 from itertools import combinations
@@ -148,7 +148,7 @@ class _Reading:
             if not any(self._explains(meant.pointed, faults) for faults in truths)
             if not (
                 meant.is_joint
-                and any(self._truth.could_all_be_dead(meant.pointed, f) for f in truths)
+                and any(self._truth.are_inseparable(meant.pointed, f) for f in truths)
             )
         ]
 

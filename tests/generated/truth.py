@@ -65,23 +65,24 @@ class Truth:
         """Whether a fault of this element would look the same as these faults together."""
         link = self._topology.links.get(element)
         rivals = [StagedFault(element, toward=end) for end in (None, *(link.ends if link else ()))]
+        return any(self._look_alike([rival], faults) for rival in rivals)
+
+    def are_inseparable(self, elements, faults):
+        """The same for a fault of all these elements at once."""
+        return self._look_alike(list(map(StagedFault, elements)), faults)
+
+    def _look_alike(self, rivals, faults):
         if all(fault.loss == 1 for fault in faults):
-            return any(self._could_be_dead([rival], frozenset(faults)) for rival in rivals)
-        if not all(self._add_up(*pair) for pair in combinations(faults, 2)):
-            return False
-        return any(self._could_be_lossy(rival, faults) for rival in rivals)
+            return self._could_be_dead(rivals, frozenset(faults))
+        add_up = all(self._add_up(*pair) for pair in combinations(faults, 2))
+        return add_up and self._could_be_lossy(rivals, faults)
 
-    def could_all_be_dead(self, elements, faults):
-        """Whether the death of all these elements would look the same as these faults."""
-        rivals = [StagedFault(element) for element in elements]
-        return all(f.loss == 1 for f in faults) and self._could_be_dead(rivals, frozenset(faults))
-
-    def _could_be_lossy(self, rival, faults):
+    def _could_be_lossy(self, rivals, faults):
         hit = self._counting(faults)
-        if self._counting([rival]) == hit:
+        if self._counting(rivals) == hit:
             return True
         clean = (p for p in self.answered if p not in hit and self.now.can_count_loss(p))
-        return self._hashes_could_explain([rival], faults, hit, clean)
+        return self._hashes_could_explain(rivals, faults, hit, clean)
 
     def _could_be_dead(self, rivals, faults):
         arcs, others = self._arcs(rivals), self._effective - faults
