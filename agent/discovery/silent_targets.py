@@ -1,6 +1,6 @@
 """How far the way leads toward targets that do not answer."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice, pairwise, zip_longest
 
@@ -44,7 +44,7 @@ class SilentTargets:
         last_hops = {}
         for flows in self._subnets.values():
             peers = [self._paths[flow] for flow in flows if flow in self._paths]
-            shared = _last_common_hop(peers or list(self._paths.values()))
+            shared = _usual_last_hop(peers or list(self._paths.values()))
             for flow in flows:
                 last_hops[flow.target] = self._paths[flow][-1] if flow in self._paths else shared
         return last_hops
@@ -54,6 +54,10 @@ class SilentTargets:
             self.arrivals.add(self._paths[flow][-1])
 
 
-def _last_common_hop(paths: Sequence[list[TracedHop]]) -> TracedHop:
+def _usual_last_hop(paths: Sequence[list[TracedHop]]) -> TracedHop:
+    """The one that most of the paths end at, or else the last that all of them pass."""
+    [(hop, times)] = Counter(path[-1] for path in paths).most_common(1)
+    if times > len(paths) / 2:
+        return hop
     first, *others = paths
     return next(hop for hop in reversed(first) if all(hop in each for each in others))

@@ -52,17 +52,20 @@ def has_stale_flow(observations: Sequence[Observation]) -> bool:
     for seen in observations:
         if seen.kind == "ping" and (seen.lost == seen.sent or seen.probe.flow >= FIRST_FRESH_FLOW):
             by_address[replace(seen.probe, flow=0)].append(seen)
-    is_stale = False
-    for flows in by_address.values():
+    is_stale = has_dead_branch = False
+    for probe, flows in by_address.items():
         fresh = [seen for seen in flows if seen.probe.flow >= FIRST_FRESH_FLOW]
         if passing := [seen for seen in fresh if seen.answered]:
             lost, sent = sum(each.lost for each in passing), sum(each.sent for each in passing)
             loss = (lost + 0.2) / (sent + 1)
             silent = [s for s in flows if not s.answered and loss**s.sent < _UNLIKELY_SILENCE]
             if any(seen in fresh for seen in silent):
-                return False
-            is_stale |= any(seen.sent > _ENOUGH_PACKETS for seen in silent)
-    return is_stale
+                has_dead_branch = True
+            elif any(seen.sent > _ENOUGH_PACKETS for seen in silent):
+                is_stale = True
+                if probe.protocol == "icmp" and ":" not in probe.target:
+                    return True  # All its flows take one path.
+    return is_stale and not has_dead_branch
 
 
 def _has_losses_and_answers(outcomes: Sequence[Outcome]) -> bool:

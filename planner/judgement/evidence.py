@@ -16,13 +16,20 @@ from planner.judgement.causes import (
     all_exposures,
 )
 from planner.judgement.likelihood import at_most, hazard_of, loss_of
-from planner.measurements.exposures import ELEMENT_CROSSINGS, crossing_of
+from planner.measurements.exposures import (
+    CROSSING,
+    DIRECTIONS,
+    ELEMENT_CROSSINGS,
+    Exposure,
+    crossing_of,
+)
 from planner.measurements.incidence import Incidence, Indexes, Pairs
 from planner.measurements.observations import Observation
-from planner.network.parts import element_of
+from planner.network.parts import arc, element_of
 from planner.network.topology import Topology
 from planner.parameters import Parameters
 
+_DIRECTION_CROSSINGS = Exposure(DIRECTIONS, CROSSING)
 _FIRM = 1 - 1e-6
 """The chance of exposure where no doubt about the path dilutes it."""
 _LEAST_LOSS = 1e-12
@@ -93,35 +100,32 @@ class Evidence:
         can_escape = np.array([bool(kind.mode) for kind in kinds], np.bool_)[pairs.column]
         # If silence left a doubt too, thousands of silent flows would call for a second cause.
         can_escape &= self.lost[pairs.probe] < self.sent[pairs.probe]
-        can_escape &= (self._unavoidable[pairs.probe] != columns[pairs.column, None]).all(axis=1)
+        numbers = columns[pairs.column] * len(self.sent) + pairs.probe
+        can_escape &= self._unavoidable[np.searchsorted(self._unavoidable, numbers)] != numbers
         firmness = np.where(can_escape, 1 - self.parameters.escape, _FIRM)
         return pairs._replace(chance=pairs.chance * firmness)
 
     @cached_property
     def _unavoidable(self) -> Indexes:
-        """For each probe, the columns that no unknown path leads round.
+        """The pairs that no unknown path leads round, each as one number.
 
-        Those are its target, the station's next hop, and a host's one link and neighbour.
+        Those are a probe's pinned parts, the station's next hop, and a host's link and neighbour.
         """
-        topology = self.topology
+        topology, incidence = self.topology, self.incidence
 
         @cache
-        def place(name: str) -> int:
-            found = self.incidence.place_of(crossing_of(element_of(name), topology))
-            return -1 if found is None else found
+        def places(part: str) -> list[int]:
+            columns = crossing_of(element_of(part), topology), (_DIRECTION_CROSSINGS, part)
+            return [place for place in map(incidence.place_of, columns) if place is not None]
 
-        @cache
-        def at_the_end(target: str) -> list[int]:
-            links = topology.links_at.get(target, ())
-            way_in = (links[0].name, links[0].other_end(target)) if len(links) == 1 else ("", "")
-            return list(map(place, (target, *way_in)))
-
-        places = np.full((len(self.observations), 6), -1, np.intp)
+        numbers = []
         for row in np.flatnonzero(self.sent - self.lost >= _SIGNS_OF_LIFE).tolist():
             seen = self.observations[row]
-            start = list(map(place, islice(chain.from_iterable(seen.legs), 3)))
-            places[row, : 3 + len(start)] = at_the_end(seen.target) + start
-        return places
+            parts = [*seen.pinned, *islice(chain.from_iterable(seen.legs), 3)]
+            if len(links := topology.links_at.get(seen.target, ())) == 1:
+                parts += arc(links[0].name, seen.target), links[0].other_end(seen.target)
+            numbers += [place * len(self.sent) + row for part in parts for place in places(part)]
+        return np.unique(np.array([*numbers, np.iinfo(np.intp).max], np.intp))
 
     @cached_property
     def _may_be_dead(self) -> Bools:

@@ -178,6 +178,11 @@ def _refined(
         by_packet = Refinement(model, outages, list(best.rivals))
         best = by_packet if by_packet.score + np.log(PER_PACKET) > best.score else best
     best.add_hidden_losses()
+    # Where even the best causes fit badly, the losses come in bursts or the paths are wrong.
+    if best.rivals and (dispersion := best.dispersion) > 1.3 * _USUAL_DISPERSION:
+        model = CountModel(evidence, background, best.model.habits._replace(dispersion=dispersion))
+        hints, best = best.hints, Refinement(model, outages, list(best.rivals))
+        best.hints = hints
     return best
 
 

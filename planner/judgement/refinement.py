@@ -23,6 +23,9 @@ _WORTH_TRYING = 1.5
 _PROMISING = 1.8
 """Standard deviations by which a column's probes have to lose more than expected."""
 _COARSE = 4
+_ENOUGH = 4
+"""Lost packets, and answered ones, for a count to show its variance."""
+_ASSUMED_COUNTS = 3
 _LEVEL_STEP = float(np.diff(logit(DROPS_SOME.losses)).mean())
 
 
@@ -62,6 +65,18 @@ class Refinement:
             self.rivals = trial
 
     @property
+    def dispersion(self) -> float:
+        """The variance of the lossy counts around what the causes predict, in binomial units."""
+        evidence, model, faults = self._evidence, self.model, [c for c in self.rivals if c.is_fault]
+        usable = self._met_by(faults) & ~self._met_by([c for c in self.rivals if not c.is_fault])
+        usable &= (evidence.lost >= _ENOUGH) & (evidence.sent - evidence.lost >= _ENOUGH)
+        delivery = self.given(list(self.rivals), usable).delivery()[usable]
+        sent, answered = evidence.sent[usable], (evidence.sent - evidence.lost)[usable]
+        squares = (answered - sent * delivery) ** 2 / (sent * delivery * (1 - delivery) + 1)
+        misfit = (squares * model.weight[usable]).sum() + _ASSUMED_COUNTS
+        return model.habits.dispersion * float(misfit / (len(sent) + _ASSUMED_COUNTS))
+
+    @property
     def score(self) -> float:
         """The log of the joint chance of the causes and the counts, up to a constant."""
         return self._score(self.rivals)
@@ -93,15 +108,15 @@ class Refinement:
             waiting, settled = self._refitted(causes), {}
             while waiting:
                 cause, *waiting = waiting
-                rivals = self._rivals_of(cause, [*settled, *waiting])
-                if rivals.log_odds and logsumexp(list(rivals.log_odds.values())) > 0:
+                if rivals := self._rivals_of(cause, [*settled, *waiting]):
                     settled[_kept_if_level(cause, rivals.log_odds)] = rivals
             if (len(settled) < 2 and len(causes) < 2) or _places(settled) == _places(causes):
                 break
             causes = list(settled)
         return settled
 
-    def _rivals_of(self, cause: Cause, others: Sequence[Cause]) -> Rivals:
+    def _rivals_of(self, cause: Cause, others: Sequence[Cause]) -> Rivals | None:
+        """None if the other causes do better without it, and without any rival."""
         evidence, met = self._evidence, self._met_by([cause])
         without = self.given(others, met)
         gain = self.given([*others, cause], met).log_chances() - without.log_chances()
@@ -116,24 +131,28 @@ class Refinement:
             if cause.loss < 1
             else evidence.lost[own].sum() / (evidence.sent[own].sum() + 1)
         )
-        odds = self._log_odds(columns, others, rates, self._odds_offset(cause, others, without))
+        odds = self._log_odds(columns, others, rates, -self._gain_of_refitting(cause, others))
         odds = {c: each for c, each in odds.items() if not (c.is_fault and c.element in taken)}
+        if not odds or logsumexp(list(odds.values())) < 0:
+            return None
+        # So far, no cause at all has been allowed an unnoticed rate limit too.
+        unnoticed = (without.log_chances() - without.log_chances(or_policed=False)).sum()
+        odds = {c: each + float(unnoticed) for c, each in odds.items()}
         delivery = (
             np.average(without.delivery()[own], weights=evidence.lost[own]) if own.any() else 1
         )
         return Rivals(_ranked(odds), np.flatnonzero(own), np.flatnonzero(failed), float(delivery))
 
-    def _odds_offset(self, cause: Cause, others: Sequence[Cause], without: Hypothesis) -> float:
-        """What turns a gain into odds against no cause at all, with the other losses refitted."""
+    def _gain_of_refitting(self, cause: Cause, others: Sequence[Cause]) -> float:
+        """How much of a cause's loss the others on its paths could take over, in nats."""
         met = self._met_by([cause])
-        offset = without.log_chances() - without.log_chances(or_policed=False)
         sharing = [c for c in others if c.loss < 1 and met[self.model.pairs_of(c).probe].any()]
         if not sharing:
-            return float(offset.sum())
+            return 0.0
         near = self._met_by([cause, *sharing])
         held = self.given(others, near)
-        refitted = Hypothesis(self.model, held.refitted(), near).log_chances(or_policed=False)
-        return float(offset.sum() - max(0, (refitted - held.log_chances(or_policed=False)).sum()))
+        refitted = Hypothesis(self.model, held.refitted(), near)
+        return max(0.0, float((refitted.log_chances() - held.log_chances()).sum()))
 
     def _best_addition(self) -> Cause | None:
         """The likeliest further loss, of those whose probes lose the most beyond expectation."""

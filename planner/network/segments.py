@@ -10,6 +10,7 @@ from planner.network.topology import Link, Topology
 
 _LAN_PREFIXES = {4: (24, 26, 28), 6: (64,)}
 """The usual length first, and then those of smaller LANs."""
+_MOST_VLANS = 4
 
 
 @lru_cache(maxsize=4)
@@ -97,6 +98,7 @@ def shared_subnets(topology: Topology) -> Iterator[tuple[str, list[Link]]]:
     own = next(topology.addresses_of(topology.station), "")
     if (key := (subnet_of(own), topology.station)) in members:
         members[key] = [link for link in topology.links_at[key[1]] if not link.address_at(key[1])]
+    members |= _lans_together(topology)
     routers: dict[str, int] = {}
     distinct: dict[tuple[Link, ...], tuple[str, str]] = {}
     for key, links in members.items():
@@ -104,6 +106,18 @@ def shared_subnets(topology: Topology) -> Iterator[tuple[str, list[Link]]]:
             routers[key[0]] = routers.get(key[0], 0) + 1
     for shared, (subnet, router) in distinct.items():
         yield subnet if routers[subnet] == 1 else f"{subnet} behind {router}", list(shared)
+
+
+def _lans_together(topology: Topology) -> dict[tuple[str, str], list[Link]]:
+    """All hosts of each router that has a few subnets, which are often VLANs of one switch."""
+    hosts: dict[str, dict[Link, str]] = {}
+    for router, host, link in host_links(topology):
+        hosts.setdefault(router, {})[link] = subnet_of(topology.nodes[host].address or host)
+    return {
+        (" and ".join(subnets), router): list(own)
+        for router, own in hosts.items()
+        if 1 < len(subnets := sorted(set(own.values()))) <= _MOST_VLANS
+    }
 
 
 @lru_cache(maxsize=2**16)

@@ -49,7 +49,8 @@ def unmeasured(flows: Iterable[Flow], station: str, packets: int) -> list[Planne
 
 def plan_round(paths: Paths, steering: Steering, crossings: int) -> list[Planned]:
     """Probes that cross all that can be crossed, both ways, and tell single faults apart."""
-    spread = [each for each in map(paths.journey, spread_flows(paths)) if not each.doubted]
+    flows = spread_flows(paths, ways_back=not any(steering.honours.values()))
+    spread = [each for each in map(paths.journey, flows) if not each.doubted]
     pings, silent = _pings(paths) + spread, paths.measured.silent
     pinned = {part for ping in pings for part in ping.pinned if ping.chance_of(part) == 1}
     links = [link for link in _links_in_scope(paths) if not _is_two_way(paths, link, pinned)]

@@ -147,7 +147,11 @@ class FollowUps:
             self._splitter.fresh_number,
         )
         planned = _rechecks(failed[0], suspect, observations) if failed and looks == 1 else []
-        if failed and suspect.likeliest.loss == 1 and (looks == 1 or not confirmed):
+        if (
+            failed
+            and suspect.likeliest.loss == 1
+            and (looks <= 1 + (suspect.delivery < 1) or not confirmed)
+        ):
             planned += on_fresh_flows(paths, failed, suspect.delivery, fresh_number)
         if looks == 1 and suspect.likeliest.loss == 1:
             planned += over_every_link(

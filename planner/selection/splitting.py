@@ -62,7 +62,10 @@ class Splitter:
         if suspect.likeliest.loss == 1:
             return planned
         others = explanation.delivery_without(suspect)
-        share = {seen.probe: each for seen, each in zip(observations, others, strict=True)}
+        share = {
+            seen.probe: each * bool(seen.answered)
+            for seen, each in zip(observations, others, strict=True)
+        }
         delivery = np.array([share.get(each.probe, suspect.delivery) for each in useful])
         return planned + sharpening(topology, useful, delivery, suspect.log_odds)
 

@@ -93,7 +93,8 @@ class Meanings:
 
     def _between(self, near, far):
         """The links and unseen nodes between two hops that follow each other."""
-        found = set()
+        links = (link for node in near for link in self._topology.links_at[node])
+        found = {link.name for link in links if (far - near).intersection(link.ends)}
         for out, _ in self._after(near):
             for place, (_, to) in enumerate(out):
                 if to in far:
