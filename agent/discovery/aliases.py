@@ -15,6 +15,7 @@ from agent.backends import Backend
 from agent.topology.addresses import as_address
 from agent.topology.merging.spans import SpanGraph
 from planner.measurements.probes import Batch, Outcome, PacketType
+from planner.network.segments import subnet_of
 from planner.paths.hop_facts import Span
 
 _FOREIGN_ADDRESS = "203.0.113.254"
@@ -26,6 +27,8 @@ _COPIES = 2
 _COPIES_UNDER_LOSS = 8
 
 Pair = tuple[str, str]
+_WaysIn = set[tuple[str, int]]
+"""The hops before one, each with the number of silent ones in between."""
 
 
 def resolve_aliases(
@@ -68,16 +71,30 @@ def _less_borrowed(addresses: set[str], graph: SpanGraph) -> list[str]:
 def converging(spans: Sequence[Span]) -> Iterator[Pair]:
     """Pairs of hops that are likely to be one router, at the end of two branches.
 
-    Each is reached by a way of its own, and both lead to one address, which is on one link.
+    Each is reached by a way of its own, and both lead to one address, which is on one link, or to
+    the hosts of one LAN.
     """
-    before = defaultdict(set)
+    before: defaultdict[str, _WaysIn] = defaultdict(set)
     for near, silent, far in spans:
         before[far].add((near, silent))
-    for ways in before.values():
+    for ways in (*before.values(), *_ways_into_lans(before)):
         hops = sorted(
             near for near, silent in ways if not silent and len(before.get(near, ())) == 1
         )
         yield from ((a, b) for a, b in combinations(hops, 2) if before[a] != before[b])
+
+
+def _ways_into_lans(before: Mapping[str, _WaysIn]) -> Iterator[_WaysIn]:
+    """For each subnet whose addresses all end a path, and whose gateways lead nowhere else."""
+    routers = {near for ways in before.values() for near, _ in ways}
+    transit = {near for far in routers & before.keys() for near, _ in before[far]}
+    subnets = defaultdict(list)
+    for address in before:
+        subnets[subnet_of(address)].append(address)
+    for members in subnets.values():
+        ways = set().union(*map(before.__getitem__, members))
+        if routers.isdisjoint(members) and transit.isdisjoint(near for near, _ in ways):
+            yield ways
 
 
 class _TimestampTests:

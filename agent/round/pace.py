@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from planner.measurements.observations import Journey
 from planner.measurements.probes import ICMP_ERROR_BURST, Batch, Outcome
 
 SLOWEST, FASTEST = 0.9, 50.0
@@ -20,10 +21,21 @@ def may_have_run_out(outcome: Outcome, seconds: float) -> bool:
     return bool(outcome.lost) and outcome.expired <= ICMP_ERROR_BURST + _FEW_ERRORS * seconds
 
 
+class _Asked(NamedTuple):
+    """A responder, and whether its probes carry a source route, which has policers of its own."""
+
+    node: str
+    is_steered: bool
+
+    @classmethod
+    def by(cls, journey: Journey) -> "_Asked":
+        return cls(journey.target, bool(journey.probe.via))
+
+
 class _Stage(NamedTuple):
     seconds: float
-    asked: Counter[str]
-    answers: Counter[str]
+    asked: Counter[_Asked]
+    answers: Counter[_Asked]
 
 
 class AnswerRates:
@@ -36,12 +48,14 @@ class AnswerRates:
         stage = _Stage(seconds, Counter(), Counter())
         for batch, outcome in zip(batches, outcomes, strict=True):
             if not batch.gap:
-                stage.asked[batch.responder] += outcome.sent
-                stage.answers[batch.responder] += outcome.answered + outcome.expired
+                node = _Asked(batch.responder, bool(batch.probe.via))
+                stage.asked[node] += outcome.sent
+                stage.answers[node] += outcome.answered + outcome.expired
         self._stages.append(stage)
 
-    def gentle_pace(self, node: str) -> float:
-        """Well below the rate at which it has been answering, and lower if it mostly has not."""
+    def gentle_pace(self, journey: Journey) -> float:
+        """Well below the rate of its target's answers so far, and lower if most were lost."""
+        node = _Asked.by(journey)
         stages = [stage for stage in self._stages if stage.asked[node]]
         answers = sum(stage.answers[node] for stage in stages)
         if not answers:
@@ -52,13 +66,14 @@ class AnswerRates:
         sustained = (_sustained_rate(stage, [node]) / 2 for stage in limited[-1:])
         return min(FASTEST, max(SLOWEST, rate * share / 2, *sustained))
 
-    def shared_pace(self, nodes: Collection[str]) -> float:
-        """Half the rate of answers from all that lost any, when these nodes were asked the most."""
+    def shared_pace(self, journeys: Collection[Journey]) -> float:
+        """Half the rate of answers from all that lost any, when these targets were asked most."""
+        nodes = {_Asked.by(journey): journey for journey in journeys}
         busiest = max(self._stages, key=lambda stage: sum(stage.asked[node] for node in nodes))
         losing = [node for node, asked in busiest.asked.items() if busiest.answers[node] < asked]
-        return max(_sustained_rate(busiest, losing) / 2, *map(self.gentle_pace, nodes))
+        return max(_sustained_rate(busiest, losing) / 2, *map(self.gentle_pace, nodes.values()))
 
 
-def _sustained_rate(stage: _Stage, nodes: Collection[str]) -> float:
+def _sustained_rate(stage: _Stage, nodes: Collection[_Asked]) -> float:
     """These nodes' answers a second, less those that a policer lets through at once."""
     return (sum(stage.answers[node] for node in nodes) - _POLICER_BURST) / stage.seconds

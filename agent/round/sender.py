@@ -103,7 +103,7 @@ class Sender:
 
     def slow_down(self, policed: Sequence[Journey]) -> None:
         """From now on, stay below the rate at which these probes have got through a policer."""
-        rate = self._rates.shared_pace({journey.target for journey in policed})
+        rate = self._rates.shared_pace(policed)
         rate = min(rate, self._options.rate_per_node or rate)
         only_steered = all(journey.probe.via for journey in policed)
         if earlier := self.pace_limit:
@@ -138,7 +138,7 @@ class Sender:
             return replace(batch, count=max(packets, HOP_PACKETS), gap=1 / HOP_PACE)
         if not journey.gentle:
             return batch
-        pace = self._rates.gentle_pace(journey.target)
+        pace = self._rates.gentle_pace(journey)
         packets = min(packets, math.ceil(pace * max(GENTLE_SECONDS, packets / FASTEST)))
         return replace(batch, count=packets, gap=1 / pace)
 

@@ -10,6 +10,7 @@ from agent.round.sender import Sender
 from agent.round.warm_up import load_kernels
 from agent.settings.options import Options
 from planner.judgement.changes import has_changed, has_stale_flow
+from planner.judgement.dispersion import dispersion_of
 from planner.judgement.judge import Judgement, judge
 from planner.measurements.counts import Counts
 from planner.measurements.observations import Journey, Observation
@@ -218,7 +219,10 @@ class Stages:
             load_kernels()
         started = time.monotonic()
         topology, detect_loss = self.paths.topology, self._options.detect_loss
-        self.judgement = judge(topology, self.observations, self._parameters, detect_loss)
+        dispersion = dispersion_of(self._counts, paced=self.judgement.may_be_policing)
+        self.judgement = judge(
+            topology, self.observations, self._parameters, detect_loss, dispersion
+        )
         self.network_changed = has_changed(self._counts, paced=self.judgement.may_be_policing)
         # Flows that this round has just begun cannot be stale.
         has_old_flows = self.paths.flows.first == self.paths.memory.first_flow

@@ -151,6 +151,8 @@ POLICING = CauseKind("policing", NODES, ADDRESSED_BRISKLY, LIMITS_RATE, 1e-3)
 ABSENT = CauseKind("absent", OPTIONAL_HOSTS, ADDRESSED, DROPS_ALL, 0.999)
 UNROUTED_LINKS = CauseKind("unrouted-links", DISTANT_LINKS, TO_THE_LINK, DROPS_ALL, 0.02)
 
+IGNORING = CauseKind("ignoring", NODES, PINGS_ON_TRIAL, DROPS_ALL, UNANSWERED_KIND)
+
 KINDS = [
     CauseKind("dead-node", NODES, CROSSING, DROPS_ALL, 0.35, "down"),
     CauseKind("dead-direction", DIRECTIONS, CROSSING, DROPS_ALL, 0.0175, "down"),
@@ -167,7 +169,7 @@ KINDS = [
     CauseKind("lossy-subnet", SUBNETS, CROSSING, DROPS_SOME, 0.4, "lossy"),
     CauseKind("lossy-way-back", WAYS_BACK, CROSSING, DROPS_SOME, 0.7, "lossy"),
     MUTE,
-    CauseKind("ignoring", NODES, PINGS_ON_TRIAL, DROPS_ALL, UNANSWERED_KIND),
+    IGNORING,
     POLICING,
     ABSENT,
     # Its silence raises no fault, and still helps to place one.

@@ -45,11 +45,16 @@ class CountModel:
     """The packets of each probe, weighted for how much they can be trusted."""
 
     def __init__(self, evidence: Evidence, background: float, habits: Habits) -> None:
-        self.evidence, self.habits = evidence, habits
+        self.evidence, self.habits, self._background = evidence, habits, background
         self.weight = 1 / (habits.dispersion + evidence.sent / _MOST_PACKETS)
         self.weight[~evidence.counts_packets] = 1
         self.background_hazard = hazard_of(evidence.path_loss(background))
         self._pairs: dict[tuple[object, str], Pairs] = {}
+
+    def with_habits(self, **habits: float) -> "CountModel":
+        other = CountModel(self.evidence, self._background, self.habits._replace(**habits))
+        other._pairs = self._pairs
+        return other
 
     def pairs_of(self, cause: Cause) -> Pairs:
         """The probes that may meet a cause."""

@@ -10,26 +10,24 @@ from diagnosis.model import Floats
 from diagnosis.mpe import solve
 from diagnosis.posteriors import conditional_log_odds
 from planner.judgement.background import QUIET_BACKGROUND, fit_background
-from planner.judgement.causes import DROPS_ALL, Cause
+from planner.judgement.causes import DROPS_ALL, IGNORING, Cause
 from planner.judgement.count_model import CountModel, Habits
 from planner.judgement.encoding import Encoding
 from planner.judgement.evidence import Evidence
 from planner.judgement.pace import pace_log_odds
 from planner.judgement.parsimony import simplest
-from planner.judgement.refinement import Refinement, Rivals
+from planner.judgement.refinement import Rivals, refined
 from planner.judgement.suspect import Suspect
 from planner.judgement.thresholds import (
     DISMISSED,
     NEGLIGIBLE,
     OUR_OWN_PACE,
-    RULED_OUT,
     needed_to_report,
 )
 from planner.measurements.incidence import Indexes
-from planner.parameters import PER_PACKET
 
-_USUAL_DISPERSION = 1.25
-_SHARE_PER_PACKET = 0.7
+_WORTH_A_LOOK = 8
+"""Nats by which a hidden loss may trail. Its prior alone costs about ten."""
 _EXPLAINS = 0.05
 """A cause explains a failed signal if it makes that at least this likely."""
 
@@ -37,7 +35,7 @@ _EXPLAINS = 0.05
 class BestExplanation:
     """The likeliest set of causes, and a `Suspect` for each fault among them."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, dispersion: float) -> None:
         self.evidence = evidence
         self._needed = needed_to_report(len(evidence.topology.elements), evidence.parameters)
         self.encoding, present, self.masked = _best_encoding(evidence)
@@ -49,7 +47,8 @@ class BestExplanation:
             c: i for c, i in zip(found, present, strict=True) if c.kind.effect is DROPS_ALL
         }
         losses = [cause for cause in found if cause not in self._outages]
-        self.refinement = _refined(evidence, self.encoding.background, [*self._outages], losses)
+        model = CountModel(evidence, self.encoding.background, Habits(dispersion))
+        self.refinement = refined(model, [*self._outages], losses)
         self.causes = [*self._outages, *self.refinement.rivals]
         self.pace_log_odds = pace_log_odds(evidence.observations)
         self.suspects = self._suspects()
@@ -77,7 +76,7 @@ class BestExplanation:
     def hinted(self, smallest_loss: float) -> list[Cause]:
         """The further losses on the suspects' paths that more packets may yet prove."""
         hints = self.refinement.hints.items()
-        return [c for c, odds in hints if odds > -RULED_OUT and c.loss >= smallest_loss]
+        return [c for c, odds in hints if odds > -_WORTH_A_LOOK and c.loss >= smallest_loss]
 
     def _suspects(self) -> list[Suspect]:
         by_element: dict[str, list[int]] = {}
@@ -103,7 +102,7 @@ class BestExplanation:
 
     def _weigh(self, columns: Indexes) -> Rivals:
         """What could stand in for these present causes."""
-        others = np.setdiff1d(self._present, columns)
+        others = np.setdiff1d(np.union1d(self._present, self._commonplace), columns)
         explained = self._explained_by(columns)
         own_failures = np.setdiff1d(explained, self._explained_by(others))
         own_failures = own_failures if len(own_failures) else explained
@@ -119,7 +118,12 @@ class BestExplanation:
     def _suspect(self, rivals: Rivals) -> Suspect:
         failed = (self.evidence.observations[index] for index in rivals.own_failures)
         by_pace = (self.pace_log_odds.get(seen.probe, 0) for seen in failed if not seen.gentle)
-        return Suspect(*rivals, self._needed, min(by_pace, default=0) < -OUR_OWN_PACE)
+        return Suspect(*rivals[:4], self._needed, min(by_pace, default=0) < -OUR_OWN_PACE)
+
+    @cached_property
+    def _commonplace(self) -> Indexes:
+        """The harmless causes that any rival may count on, although this explanation needs none."""
+        return np.flatnonzero([c.kind is IGNORING for c in self.encoding.causes])
 
     def _log_odds(self, present: Indexes) -> Floats:
         return conditional_log_odds(self.encoding.model, self.encoding.signals, present)
@@ -164,26 +168,6 @@ def _best_encoding(evidence: Evidence) -> tuple[Encoding, Indexes, Cause | None]
         ):
             masked = quiet.causes[added]
     return fitted, np.asarray(best.causes, np.intp), masked
-
-
-def _refined(
-    evidence: Evidence, background: float, outages: Sequence[Cause], losses: Sequence[Cause]
-) -> Refinement:
-    """The losses by their exact odds, with each flow on one path or else balanced per packet."""
-    model = CountModel(evidence, background, Habits(_USUAL_DISPERSION))
-    best = Refinement(model, outages, losses)
-    failed = (i for rivals in best.rivals.values() for i in rivals.own_failures)
-    if not all(evidence.observations[index].has_one_path for index in failed):
-        model = CountModel(evidence, background, Habits(_USUAL_DISPERSION, _SHARE_PER_PACKET))
-        by_packet = Refinement(model, outages, list(best.rivals))
-        best = by_packet if by_packet.score + np.log(PER_PACKET) > best.score else best
-    best.add_hidden_losses()
-    # Where even the best causes fit badly, the losses come in bursts or the paths are wrong.
-    if best.rivals and (dispersion := best.dispersion) > 1.3 * _USUAL_DISPERSION:
-        model = CountModel(evidence, background, best.model.habits._replace(dispersion=dispersion))
-        hints, best = best.hints, Refinement(model, outages, list(best.rivals))
-        best.hints = hints
-    return best
 
 
 def _with_one_more(encoding: Encoding, causes: Sequence[Cause]) -> tuple[float, int | None]:

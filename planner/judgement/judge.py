@@ -11,7 +11,7 @@ from planner.measurements.exposures import CROSSING
 from planner.measurements.observations import Observation
 from planner.network.parts import element_of
 from planner.network.topology import Topology
-from planner.parameters import Parameters
+from planner.parameters import USUAL_DISPERSION, Parameters
 
 if TYPE_CHECKING:
     from planner.judgement.explanation import BestExplanation
@@ -51,8 +51,12 @@ def judge(
     observations: Sequence[Observation],
     parameters: Parameters,
     detect_loss: float = ALWAYS_WORTH_REPORTING,
+    dispersion: float = USUAL_DISPERSION,
 ) -> Judgement:
-    """The faults and harmless causes that best explain the observations."""
+    """The faults and harmless causes that best explain the observations.
+
+    `dispersion` is how much more their counts vary than those of independent packets would.
+    """
     if not any(seen.lost for seen in observations):
         return Judgement()
     # A round that lost nothing ends before numba and scipy would have loaded.
@@ -60,7 +64,7 @@ def judge(
     from planner.judgement.explanation import BestExplanation
     from planner.judgement.link_sets import with_shared_segments
 
-    explanation = BestExplanation(Evidence(topology, observations, parameters))
+    explanation = BestExplanation(Evidence(topology, observations, parameters), dispersion)
     least_loss = min(ALWAYS_WORTH_REPORTING, detect_loss / 2)
     ignored = _ignored_pings(observations)
     silent = set(ignored) - {cause.name for cause in explanation.causes if cause.kind is ABSENT}

@@ -1,5 +1,6 @@
 """A local search that moves, adds and drops lossy causes by their exact odds."""
 
+import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from planner.judgement.count_model import RATE_STEP, RATES, CountModel, Hypothes
 from planner.judgement.thresholds import DISMISSED, NEGLIGIBLE
 from planner.measurements.incidence import Indexes
 from planner.network.parts import with_their_links
+from planner.parameters import PER_PACKET
 
 _MAX_SWEEPS = 3
 _MAX_ADDED = 3
@@ -22,6 +24,9 @@ _WORTH_TRYING = 1.5
 """Nats. An addition gains more than it shows at first, once the other losses make room for it."""
 _PROMISING = 1.8
 """Standard deviations by which a column's probes have to lose more than expected."""
+_SHARE_PER_PACKET = 0.7
+_MISFIT = 1.3
+_MAX_REFITTED = 6
 _COARSE = 4
 _ENOUGH = 4
 """Lost packets, and answered ones, for a count to show its variance."""
@@ -38,6 +43,25 @@ class Rivals(NamedTuple):
     explained: Indexes
     delivery: float
     """The share of its failed probes' packets that the other causes let through."""
+    closest: Sequence[Cause] = ()
+    """The likeliest few losses, however far behind."""
+
+
+def refined(model: CountModel, fixed: Sequence[Cause], start: Sequence[Cause]) -> "Refinement":
+    """The best causes near a start, under the habits that fit the counts best."""
+    best, observations = Refinement(model, fixed, start), model.evidence.observations
+    failed = (index for rivals in best.rivals.values() for index in rivals.own_failures)
+    if not all(observations[index].has_one_path for index in failed):
+        spread = Refinement(model.with_habits(per_packet=_SHARE_PER_PACKET), fixed, [*best.rivals])
+        best = spread if spread.score + np.log(PER_PACKET) > best.score else best
+    best.add_hidden_losses()
+    # Where even the best causes fit badly, the losses come in bursts or the paths are wrong.
+    if best.rivals and (dispersion := best.dispersion) > _MISFIT * model.habits.dispersion:
+        hints = best.hints
+        best = Refinement(best.model.with_habits(dispersion=dispersion), fixed, [*best.rivals])
+        best.hints = hints
+    best.let_the_others_give_way()
+    return best
 
 
 class Refinement:
@@ -63,6 +87,22 @@ class Refinement:
                 self.hints[added] = odds
                 break
             self.rivals = trial
+
+    def let_the_others_give_way(self) -> None:
+        """Weigh the closest rivals of each loss again, with the losses on its paths refitted.
+
+        A lossy router before a lossy link can look just like two lossy links at other rates.
+        """
+        for cause, rivals in self.rivals.items():
+            others = [each for each in self.rivals if each is not cause]
+            if not (cause.kind.effect.is_partial and self._sharing(cause, others)):
+                continue
+            odds = rivals.log_odds
+            base = odds[cause] - self.score
+            for rival in rivals.closest:
+                refitted = base + self._score([*others, rival])
+                odds = odds | {rival: max(refitted, odds.get(rival, -np.inf))}
+            self.rivals[cause] = rivals._replace(log_odds=_ranked(odds))
 
     @property
     def dispersion(self) -> float:
@@ -138,16 +178,23 @@ class Refinement:
         # So far, no cause at all has been allowed an unnoticed rate limit too.
         unnoticed = (without.log_chances() - without.log_chances(or_policed=False)).sum()
         odds = {c: each + float(unnoticed) for c, each in odds.items()}
+        losses = (each for each in odds if each.kind.effect.is_partial)
+        closest = heapq.nlargest(_MAX_REFITTED, losses, key=odds.__getitem__)
         delivery = (
             np.average(without.delivery()[own], weights=evidence.lost[own]) if own.any() else 1
         )
-        return Rivals(_ranked(odds), np.flatnonzero(own), np.flatnonzero(failed), float(delivery))
+        return Rivals(
+            _ranked(odds), np.flatnonzero(own), np.flatnonzero(failed), float(delivery), closest
+        )
+
+    def _sharing(self, cause: Cause, others: Sequence[Cause]) -> list[Cause]:
+        """The other losses that some of a cause's probes meet."""
+        met = self._met_by([cause])
+        return [c for c in others if c.loss < 1 and met[self.model.pairs_of(c).probe].any()]
 
     def _gain_of_refitting(self, cause: Cause, others: Sequence[Cause]) -> float:
         """How much of a cause's loss the others on its paths could take over, in nats."""
-        met = self._met_by([cause])
-        sharing = [c for c in others if c.loss < 1 and met[self.model.pairs_of(c).probe].any()]
-        if not sharing:
+        if not (sharing := self._sharing(cause, others)):
             return 0.0
         near = self._met_by([cause, *sharing])
         held = self.given(others, near)

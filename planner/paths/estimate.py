@@ -236,7 +236,9 @@ class Paths:
             return [*legs, last], pinned + _certain(last)
         legs, pinned = self._way_through(waypoints, flow.node)
         is_sure = self.takes_expected_way(flow) or flow.node in only_ways_out(self.topology)
-        return legs, pinned + (self._only_way_in(flow.node) if is_sure else [])
+        # A hop that is known by its address alone may have that on its way in, and lose it there.
+        may_have_lost_it = flow.node == flow.probe.target and flow.node in self.measured.silent
+        return legs, pinned + (self._only_way_in(flow.node) if is_sure or may_have_lost_it else [])
 
     def _chance_across(self, flow: Flow, link: Link, waypoints: _Waypoints) -> float:
         """The chance that a flow to one end of a link crosses that link."""
@@ -260,10 +262,11 @@ class Paths:
         return max(chance, 0.5) if is_orphaned else chance
 
     def _has_gone(self, router: str) -> bool:
-        """Whether it is silent, and routing has withdrawn its address."""
-        main = self.flows.main.get(router)
-        is_silent = router in self.measured.silent and router not in self.measured.heard
-        return is_silent and main is not None and main.probe in self.facts.unrouted
+        """Whether it is silent, and used to answer or has been withdrawn by routing."""
+        if router not in self.measured.silent or router in self.measured.heard:
+            return False
+        main = self.flows.main[router].probe
+        return main in self.facts.unrouted or main.target in self.memory.answering
 
     def _untraced_chance(self, flow: Flow, link: Link) -> float:
         if not self.costs_are_wrong:

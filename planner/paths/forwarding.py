@@ -64,7 +64,8 @@ class SilentNodes:
         """For each unheard router, the answered flows that the costs take through it last."""
         through: dict[str, list[Flow]] = {}
         for flow in self._measured.answered if self.unheard else ():
-            for router in sorted(self._expected_last_hops(flow) & self.unheard):
+            routers = set() if self._measured.is_on_link(flow) else self._expected_last_hops(flow)
+            for router in sorted(routers & self.unheard):
                 through.setdefault(router, []).append(flow)
         return through
 
@@ -118,9 +119,7 @@ class SilentNodes:
         if self._topology.is_switch(router):
             return True  # A spanning tree may have gone round it unseen.
         limit = self._limits.to(router)
-        if any(
-            ttl >= limit for own in measured.flows.to(router) for ttl, _ in measured.waypoints(own)
-        ):
+        if any(ttl >= limit for ttl, _ in measured.waypoints(measured.flows.main[router])):
             return True
         behind = [
             f for f in self.flows_through.get(router, ()) if len(self._expected_last_hops(f)) == 1

@@ -57,11 +57,11 @@ def _unknown_hops(measured: MeasuredHops) -> Iterator[tuple[Flow, str, int]]:
 def _routers_at(measured: MeasuredHops, expected: Routes, flow: Flow, ttl: int) -> set[str]:
     """The routers that a flow may be at, at this hop limit."""
     topology = expected.topology
-    if measured.trace(flow).length == ttl + 1:
+    if is_last := measured.trace(flow).length == ttl + 1:
         routers = segments_of(topology).routers_beside(flow.node)
     else:
         routers = {node for node in expected.hop_limit if topology.may_route(node)} - {flow.node}
-    return {
+    fitting = {
         router
         for router in routers
         if ttl
@@ -70,3 +70,4 @@ def _routers_at(measured: MeasuredHops, expected: Routes, flow: Flow, ttl: int) 
             or measured.distance.get(router, expected.hop_limit.get(router))
         )
     }
+    return fitting if is_last else fitting & expected.out(flow.node).keys() or fitting

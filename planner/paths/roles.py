@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from msgspec.structs import replace
 
@@ -94,13 +94,20 @@ def only_ways_out(topology: Topology) -> dict[str, str]:
     return parents
 
 
-def _skipped_by_traces(measured: MeasuredHops, unknown: frozenset[str]) -> Iterator[str]:
-    """The nodes between two hops in a row, if all of them can be switches."""
-    topology = measured.flows.topology
-    segments = segments_of(_with_roles(topology, unknown, frozenset()))
-    for before, node in set(_hops_in_a_row(measured)):
-        for step in segments.steps_between(node, before):
-            yield from unknown.intersection(step.nodes_from(node)) - {before}
+def _skipped_by_traces(measured: MeasuredHops, unknown: frozenset[str]) -> set[str]:
+    """The nodes between two hops in a row, if all of them can be switches.
+
+    Of several ways between the two, none counts if one is known to be switched anyway.
+    """
+    segments = segments_of(_with_roles(measured.flows.topology, unknown, frozenset()))
+    gaps = [
+        [unknown.intersection(step.nodes_from(node)) - {before} for step in steps]
+        for before, node in set(_hops_in_a_row(measured))
+        if (steps := segments.steps_between(node, before))
+    ]
+    certain = {node for first, *others in gaps for node in first.intersection(*others)}
+    unexplained = (ways for ways in gaps if not any(way <= certain for way in ways))
+    return certain.union(*chain.from_iterable(unexplained))
 
 
 def _hops_in_a_row(measured: MeasuredHops) -> Iterator[tuple[str, str]]:

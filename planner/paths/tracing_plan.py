@@ -130,6 +130,7 @@ def _flows_beyond(paths: Paths) -> dict[str, Flow]:
     through = {router: flows[0] for router, flows in paths.silent.flows_through.items()}
     for node in reversed(routes.hop_limit):
         flow = through.get(node) or main.get(node)
+        flow = None if flow and measured.is_on_link(flow) else flow
         for before in sorted(routes.hops_before(node)) if flow else ():
             is_answered = flow is not None and flow.probe in measured.facts.answered
             if (
