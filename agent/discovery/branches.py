@@ -56,15 +56,16 @@ class BranchSearch:
 
     def dead_flows(self) -> list[Probe]:
         """A few flows that always fail, to targets that answer every packet of another flow."""
-        suspects = self._lost[:_MOST_RETRIED]
-        targets = dict.fromkeys(flow.target for flow in suspects)
-        flows = [*(self._answers[target].flow for target in targets), *suspects]
-        batches = [Batch(flow, _RETRIES) for flow in flows]
-        outcomes = dict(
-            zip(flows, self._backend.exchange(batches, self._wait) if flows else (), strict=True)
-        )
-        clear = {target for target in targets if not outcomes[self._answers[target].flow].lost}
-        return [f for f in suspects if f.target in clear and outcomes[f].lost == _RETRIES]
+        if not (suspects := self._lost[:_MOST_RETRIED]):
+            return []
+        controls = dict.fromkeys(self._answers[flow.target].flow for flow in suspects)
+        batches = [
+            Batch(flow, _RETRIES * (1 + (flow in controls))) for flow in (*controls, *suspects)
+        ]
+        outcomes = self._backend.exchange(batches, self._wait)
+        lost = {batch.probe: outcome.lost for batch, outcome in zip(batches, outcomes, strict=True)}
+        clear = {flow.target for flow in controls if not lost[flow]}
+        return [flow for flow in suspects if flow.target in clear and lost[flow] == _RETRIES]
 
     def _probes_to_vary(self) -> list[Probe]:
         """The probe of each target beyond the first hop, but of few pinged ones for each router."""

@@ -45,4 +45,5 @@ class DeadBranches:
         return sorted(self._paths.items(), key=lambda each: each[1][-1].ttl)[:1]
 
     def _trace(self, flow: Probe) -> TraceTask[None]:
-        yield from trace_forward(self._queries, flow, self._paths[flow])
+        if (yield from trace_forward(self._queries, flow, self._paths[flow])):
+            del self._paths[flow]  # It was only unlucky.

@@ -67,6 +67,7 @@ class RememberedPaths:
         ):
             routers.union(*router)
         paths = fresh._replace(spans=spans, routers=list(routers.to_sets()))
+        paths = paths.with_silent_hosts_placed()
         topology = topology_of(paths, self._addresses, self._options, station="")
         probes = {topology.owner_of[each.address]: each.target.probe for each in self._remote}
         others = topology.nodes.keys() - {topology.station, *probes}

@@ -109,20 +109,25 @@ def _fault(explanation: "BestExplanation", suspect: "Suspect", silent: set[str])
     from planner.judgement.severity import fit_loss
 
     cause, evidence = suspect.likeliest, explanation.evidence
-    assert cause.kind.mode
+    mode = cause.kind.mode
+    assert mode
     unordered = (_candidate(evidence.topology, suspect, name) for name in suspect.candidates)
     # Among equals a link comes first: links fail more often, and every station must agree.
     candidates = tuple(sorted(unordered, key=lambda c: (-round(c.probability, 3), c.kind, c.name)))
     if cause.loss == 1:
         cut_off = {evidence.observations[index].target for index in suspect.explained} & silent
         unreachable = tuple(sorted(cut_off - suspect.candidates.keys()))
-        fault = Fault(cause.kind.mode, 1.0, candidates, unreachable)
+        fault = Fault(mode, 1.0, candidates, unreachable)
         failed = [evidence.observations[index] for index in suspect.own_failures]
         is_crossed = cause.kind.packets is CROSSING
         return with_links_as_rival(fault, failed, evidence.topology) if is_crossed else fault
+    if not candidates[0].direction:  # Then the loss is a mean of both.
+        cause = next(
+            (c for c in suspect.log_odds if c.kind.mode == mode and c.name == cause.element), cause
+        )
     others = [c for c in explanation.causes if not (c.is_fault and c.element in suspect.rivals)]
     loss, interval = fit_loss(explanation.refinement.model, cause, others)
-    return Fault(cause.kind.mode, loss, candidates, (), interval)
+    return Fault(mode, loss, candidates, (), interval)
 
 
 def _candidate(topology: Topology, suspect: "Suspect", name: str) -> Candidate:

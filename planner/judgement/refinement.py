@@ -173,11 +173,12 @@ class Refinement:
         )
         odds = self._log_odds(columns, others, rates, -self._gain_of_refitting(cause, others))
         odds = {c: each for c, each in odds.items() if not (c.is_fault and c.element in taken)}
-        if not odds or logsumexp(list(odds.values())) < 0:
-            return None
         # So far, no cause at all has been allowed an unnoticed rate limit too.
-        unnoticed = (without.log_chances() - without.log_chances(or_policed=False)).sum()
-        odds = {c: each + float(unnoticed) for c, each in odds.items()}
+        unnoticed = float((without.log_chances() - without.log_chances(or_policed=False)).sum())
+        is_limit = any(c.kind.effect.by_pace and each + unnoticed > 0 for c, each in odds.items())
+        if not (is_limit or (odds and logsumexp(list(odds.values())) > 0)):
+            return None
+        odds = {c: each + unnoticed for c, each in odds.items()}
         losses = (each for each in odds if each.kind.effect.is_partial)
         closest = heapq.nlargest(_MAX_REFITTED, losses, key=odds.__getitem__)
         delivery = (

@@ -124,7 +124,9 @@ class SilentNodes:
         behind = [
             f for f in self.flows_through.get(router, ()) if len(self._expected_last_hops(f)) == 1
         ]
-        return any(map(self._goes_round, behind))
+        # Which end a link's addresses are routed to is less sure than the way to a node.
+        surest = list(filter(measured.flows.is_main, behind)) or behind
+        return any(map(self._goes_round, surest))
 
     def _goes_round(self, flow: Flow) -> bool:
         """Whether a flow arrives from some other router, or from further than it should."""

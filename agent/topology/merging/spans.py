@@ -86,6 +86,19 @@ class TracedPaths(NamedTuple):
     dead_ends: Mapping[str, str] = {}
     """For the last hop of a branch on which some flows die, the hop where it may rejoin."""
 
+    def with_silent_hosts_placed(self) -> "TracedPaths":
+        """The same, where a silent target's last hop is the gateway of hosts in its subnet."""
+        routers = {span.near for span in self.spans}
+        hosts = (span for span in self.spans if not span.silent and span.far not in routers)
+        # A gateway answers traces from another subnet, so a hop in this one is no gateway.
+        lans = {(near, subnet_of(far)) for near, _, far in hosts if near != STATION}
+        lans -= {(hop, subnet_of(hop)) for hop in routers}
+        placed = {t: hop for t, hop in self.last_seen.items() if (hop, subnet_of(t)) in lans}
+        return self._replace(
+            spans=[*self.spans, *(Span(hop, 0, target) for target, hop in placed.items())],
+            last_seen={t: hop for t, hop in self.last_seen.items() if t not in placed},
+        )
+
 
 def draft_of(
     paths: TracedPaths, names: Mapping[str, str], own_addresses: Sequence[str] = ()
@@ -94,11 +107,8 @@ def draft_of(
 
     `names` has the name of `STATION`, and of each address that should be its node's own.
     """
-    on_lans = _on_known_lans(paths)
-    last_seen = {target: hop for target, hop in paths.last_seen.items() if target not in on_lans}
-    on_lans |= dict.fromkeys(paths.on_link, STATION)
-    spans = _outward([*paths.spans, *(Span(near, 0, far) for far, near in on_lans.items())])
-    hops = [span.far for span in spans] + list(last_seen)
+    spans = _outward([*paths.spans, *(Span(STATION, 0, each) for each in paths.on_link)])
+    hops = [span.far for span in spans] + list(paths.last_seen)
     keys = _router_keys(hops, paths.routers, names)
     inbound = _inbound_addresses(spans, keys, names)
     draft = Draft()
@@ -112,21 +122,13 @@ def draft_of(
         for far_address in list(addresses) or [None]:
             draft.link((near, far), addresses=(None, far_address))
     rejoining = ((end, hop) for hop, end in paths.dead_ends.items() if end in keys and hop in keys)
-    for target, hop in (*last_seen.items(), *rejoining):
+    for target, hop in (*paths.last_seen.items(), *rejoining):
         gap = UNMAPPED if hop == STATION else f"{UNMAPPED} after {draft.node(keys[hop])}"
         if gap not in draft:
             draft.node(gap)
             draft.link((keys[hop], gap))
         draft.link((gap, keys[target]))
     return draft
-
-
-def _on_known_lans(paths: TracedPaths) -> dict[str, str]:
-    """The silent targets whose last hop is the gateway of a host in their subnet, with that hop."""
-    routers = {span.near for span in paths.spans}
-    hosts = (span for span in paths.spans if not span.silent and span.far not in routers)
-    lans = {(span.near, subnet_of(span.far)) for span in hosts if span.near != STATION}
-    return {each: hop for each, hop in paths.last_seen.items() if (hop, subnet_of(each)) in lans}
 
 
 def _outward(spans: Iterable[Span]) -> list[Span]:

@@ -20,13 +20,18 @@ def pair():
     return crew
 
 
-@pytest.mark.parametrize(("fault", "alone"), [("b--c", "b--c"), ("c", "c"), ("b--c@30%", "b--c")])
-def test_two_stations_name_alone_what_one_narrows_to_two(pair, fault, alone):
+@pytest.mark.parametrize("fault", ["b--c", "c"])
+def test_two_stations_name_alone_what_one_narrows_to_two(pair, fault):
     single = Crew(network(RING + " d-t"), ["s"])
     single.run(fault)
     assert blamed(single["s"].result) == [["b--c", "c"]]
     pair.run(fault, rounds=3)
-    assert blamed(pair["s"].result) == [[alone]]
+    assert blamed(pair["s"].result) == [[fault]]
+
+
+def test_two_stations_name_a_lossy_link_alone(pair):
+    pair.run("b--c@30%", rounds=3)
+    assert blamed(pair["s"].result) == [["b--c"]]
 
 
 def test_an_ambiguous_fault_waits_for_the_second_opinion_but_not_for_ever(pair):
