@@ -13,10 +13,10 @@ from scipy.special import expit
 
 from diagnosis.model import Bools, Floats
 from planner.judgement.causes import POLICING, Cause
-from planner.judgement.evidence import Evidence
+from planner.judgement.evidence import FIRM, Evidence
 from planner.judgement.likelihood import hazard_of, loss_of
 from planner.measurements.incidence import Indexes, Pairs
-from planner.parameters import ONE_WAY_ONLY, UNANSWERED_KIND
+from planner.parameters import OTHER_WAY, UNANSWERED_KIND
 
 RATE_STEP = 0.06
 RATES = expit(np.arange(-8, 4.5, RATE_STEP))
@@ -70,7 +70,8 @@ class CountModel:
         A flow misses the cause, or meets it some whole number of times or once more. Or else its
         packets spread over all those ways, in both directions or in one.
         """
-        times = pairs.times - partial * ONE_WAY_ONLY * (pairs.times == 2)
+        is_loose = (pairs.times == 1) & (pairs.chance < FIRM**2)
+        times = pairs.times + partial * OTHER_WAY * (1.0 * is_loose - (pairs.times == 2))
         fewer, once_more = np.divmod(times, 1)
         spread = self.habits.per_packet * pairs.is_on_a_branch
         met, none = (1 - spread) * pairs.chance, np.zeros(len(times))

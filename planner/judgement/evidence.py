@@ -30,7 +30,7 @@ from planner.network.topology import Topology
 from planner.parameters import Parameters
 
 _DIRECTION_CROSSINGS = Exposure(DIRECTIONS, CROSSING)
-_FIRM = 1 - 1e-6
+FIRM = 1 - 1e-6
 """The chance of exposure where no doubt about the path dilutes it."""
 _LEAST_LOSS = 1e-12
 _SIGNS_OF_LIFE = 3
@@ -102,7 +102,7 @@ class Evidence:
         can_escape &= self.lost[pairs.probe] < self.sent[pairs.probe]
         numbers = columns[pairs.column] * len(self.sent) + pairs.probe
         can_escape &= self._unavoidable[np.searchsorted(self._unavoidable, numbers)] != numbers
-        firmness = np.where(can_escape, 1 - self.parameters.escape, _FIRM)
+        firmness = np.where(can_escape, 1 - self.parameters.escape, FIRM)
         return pairs._replace(chance=pairs.chance * firmness)
 
     @cached_property

@@ -67,11 +67,12 @@ class BestExplanation:
         """The observations with losses that point, however weakly, to a fault not yet suspected."""
         encoding = self.encoding
         prior = encoding.model.prior
-        favoured = self._log_odds(self._present) > np.log(prior)
+        settled = np.array(list(self._outages.values()), np.intp)
+        favoured = self._log_odds(settled) > np.log(prior)
         sought = [cause.is_fault and cause.loss >= smallest_loss for cause in encoding.causes]
         hinted = self._explained_by(np.flatnonzero(favoured & np.array(sought, np.bool_)))
         explained = (rivals.explained for rivals in self.refinement.rivals.values())
-        return np.setdiff1d(hinted, np.concatenate([self._explained_by(self._present), *explained]))
+        return np.setdiff1d(hinted, np.concatenate([self._explained_by(settled), *explained]))
 
     def hinted(self, smallest_loss: float) -> list[Cause]:
         """The further losses on the suspects' paths that more packets may yet prove."""

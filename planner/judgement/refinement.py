@@ -158,8 +158,8 @@ class Refinement:
     def _rivals_of(self, cause: Cause, others: Sequence[Cause]) -> Rivals | None:
         """None if the other causes do better without it, and without any rival."""
         evidence, met = self._evidence, self._met_by([cause])
-        without = self.given(others, met)
-        gain = self.given([*others, cause], met).log_chances() - without.log_chances()
+        without, beside = self.given(others, met), self.given([*others, cause], met)
+        gain = beside.log_chances(or_policed=False) - without.log_chances(or_policed=False)
         failed = met & (evidence.lost > 0)
         own = failed & (gain > 0.2)
         own = own if own.any() else failed
@@ -173,12 +173,11 @@ class Refinement:
         )
         odds = self._log_odds(columns, others, rates, -self._gain_of_refitting(cause, others))
         odds = {c: each for c, each in odds.items() if not (c.is_fault and c.element in taken)}
-        # So far, no cause at all has been allowed an unnoticed rate limit too.
-        unnoticed = float((without.log_chances() - without.log_chances(or_policed=False)).sum())
-        is_limit = any(c.kind.effect.by_pace and each + unnoticed > 0 for c, each in odds.items())
-        if not (is_limit or (odds and logsumexp(list(odds.values())) > 0)):
+        # Gains are against an unnoticed rate limit, where that fits better than no cause at all.
+        unnoticed = float((gain - beside.log_chances() + without.log_chances()).sum())
+        odds = {c: each + max(0.0, unnoticed) for c, each in odds.items()}
+        if not odds or logsumexp(list(odds.values())) < 0:
             return None
-        odds = {c: each + unnoticed for c, each in odds.items()}
         losses = (each for each in odds if each.kind.effect.is_partial)
         closest = heapq.nlargest(_MAX_REFITTED, losses, key=odds.__getitem__)
         delivery = (

@@ -161,7 +161,7 @@ class Paths:
             measured.lengths,
             measured.last_hops,
             measured.is_balanced_per_packet,
-            self.silent.forwarding,
+            self.silent.may_ignore_pings,
         )
 
     def _nodes_with_news(self, facts: HopFacts) -> Iterator[str]:
@@ -177,7 +177,7 @@ class Paths:
         """Whether its target has no need to answer: it lives without, or never has to this kind."""
         if flow.node in self.measured.silent:
             address = self.flows.main[flow.node].probe.target
-            if flow.node in self.silent.forwarding or address in self.memory.mute:
+            if flow.node in self.silent.may_ignore_pings or address in self.memory.mute:
                 return True
         if flow.node in self.measured.heard and flow.node in self.measured.answering_only_spread:
             return not self.flows.is_spread(flow)
@@ -258,8 +258,12 @@ class Paths:
             return crossing_chance(self.routes, link, flow.node)
         chance = min(self._untraced_chance(flow, link), UNTRACED_CROSSING)
         # The address may have gone with a dead neighbour, or be routed through it after all.
-        is_orphaned = other in self.measured.silent and flow.probe in self.facts.unanswered
-        return max(chance, 0.5) if is_orphaned else chance
+        return max(chance, 0.5) if self._is_orphaned(flow, link) else chance
+
+    def _is_orphaned(self, flow: Flow, link: Link) -> bool:
+        """Whether neither its address answers, nor the node at the link's other end."""
+        is_silent = link.other_end(flow.node) in self.measured.silent
+        return is_silent and flow.probe in self.facts.unanswered
 
     def _has_gone(self, router: str) -> bool:
         """Whether it is silent, and used to answer or has been withdrawn by routing."""
@@ -285,7 +289,7 @@ class Paths:
         other, crossing = link.other_end(flow.node), arc(link.name, flow.node)
         if chance < UNTRACED_CROSSING:
             across = self.routes.out(other) | hop(link, flow.node)
-            orphaned = [other] if other in self.measured.silent else []
+            orphaned = [other] if self._is_orphaned(flow, link) else []
             return [blend([across, self.routes.out(flow.node)])], [*orphaned, crossing, flow.node]
         legs, pinned = self._way_through(waypoints, other)
         if chance < 1 or not self.measured.last_hop(flow):

@@ -56,6 +56,16 @@ class SilentNodes:
         return {node for node in in_use & unproven if not self._has_gone(node)}
 
     @cached_property
+    def possible_branches(self) -> set[str]:
+        """Those of them that no one flow is likely to have taken."""
+        return {node for node in self.likely_alive if self._best_chances.get(node, 0) < LIKELY}
+
+    @cached_property
+    def may_ignore_pings(self) -> set[str]:
+        """Those whose silence needs no other reason. The rest may lack only their way back."""
+        return self.alive | self.possible_branches
+
+    @cached_property
     def forwarding(self) -> set[str]:
         return self.alive | self.likely_alive
 

@@ -10,7 +10,7 @@ from planner.paths.route_changes import further_nodes, moved_nodes
 
 def hop_observations(paths: Paths) -> list[Observation]:
     """The hop facts as observations, none of which counts packets."""
-    return [*_answered_hops(paths), *_detours(paths)]
+    return [*_answered_hops(paths), *_passed_in_silence(paths), *_detours(paths)]
 
 
 def _answered_hops(paths: Paths) -> Iterator[Observation]:
@@ -18,6 +18,16 @@ def _answered_hops(paths: Paths) -> Iterator[Observation]:
     for node, (flow, ttl) in paths.measured.heard.items():
         probe, legs = flow.limited_to(ttl), paths.routes.round_trip(node)
         yield Journey(paths.topology.station, "trace", probe, node, legs, (node,)).observed(1, 1)
+
+
+def _passed_in_silence(paths: Paths) -> Iterator[Observation]:
+    """One passed probe of the way to each router that seems to forward, and answers nothing."""
+    station = paths.topology.station
+    for router in sorted(paths.silent.likely_alive - paths.silent.possible_branches):
+        flow = paths.flows.main[router]
+        pinned = (router, *paths.journey(flow).pinned)
+        probe, legs = flow.limited_to(paths.hop_limits.to(router)), paths.routes.legs_out(router)
+        yield Journey(station, "trace", probe, station, legs, pinned).observed(1, 1)
 
 
 def _detours(paths: Paths) -> Iterator[Observation]:

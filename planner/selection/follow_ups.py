@@ -146,7 +146,7 @@ class FollowUps:
             self._packets_for(suspect.likeliest.loss, suspect.delivery),
             self._splitter.fresh_number,
         )
-        planned = _rechecks(failed[0], suspect, observations) if failed and looks == 1 else []
+        planned = _rechecks(failed, suspect, observations) if looks == 1 else []
         if (
             failed
             and suspect.likeliest.loss == 1
@@ -292,10 +292,11 @@ def _within_its_limit(planned: Planned, explanation: BestExplanation) -> Planned
 
 
 def _rechecks(
-    failed: Observation, suspect: Suspect, observations: Sequence[Observation]
+    failed: Sequence[Observation], suspect: Suspect, observations: Sequence[Observation]
 ) -> list[Planned]:
-    """The probes that cleared the rest of a failed path, again, in case that has failed since."""
-    cleared = set(failed.elements) - suspect.candidates.keys()
+    """The probes that cleared the rest of the failed paths, again, in case that has failed since."""
+    telling = [*failed[:1], *(seen for seen in failed if seen.kind == "steered")][:MAX_RECHECKS]
+    cleared = {name for seen in telling for name in seen.elements} - suspect.candidates.keys()
     clearing = {
         name: seen
         for seen in sorted(observations, key=lambda seen: seen.sent)
