@@ -35,7 +35,7 @@ ADDRESS_UNROUTED = 0.85
 """Where routing carries no link addresses, the chance that a given one is out of reach."""
 LINKS_NOT_NODE = 0.06
 """The chance that a router which seems dead has only lost the several links that were tried."""
-OTHER_WAY = 0.02
+OTHER_WAY = 0.01
 """The chance that a round trip crosses a part once where twice is believed, or the reverse."""
 UNANSWERED_KIND = 0.3
 """The chance that a node ignores a kind of probe which it has not been seen to answer."""

@@ -78,9 +78,8 @@ def converging(spans: Sequence[Span]) -> Iterator[Pair]:
     for near, silent, far in spans:
         before[far].add((near, silent))
     for ways in (*before.values(), *_ways_into_lans(before)):
-        hops = sorted(
-            near for near, silent in ways if not silent and len(before.get(near, ())) == 1
-        )
+        hops = sorted(near for near, silent in ways if not silent and as_address(near))
+        hops = [hop for hop in hops if len(before.get(hop, ())) == 1]
         yield from ((a, b) for a, b in combinations(hops, 2) if before[a] != before[b])
 
 

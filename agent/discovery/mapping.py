@@ -33,8 +33,8 @@ class TraceLimits(NamedTuple):
     """How many of the targets that do not answer are traced."""
 
 
-# Five answers leave one of a Linux router's burst of six for the round that follows.
-QUICK = TraceLimits(Effort(0.07, 2.0, answers_per_router=5), Effort(0.02, 3.0), silent_targets=6)
+# Six answers are what a Linux router gives at once.
+QUICK = TraceLimits(Effort(0.035, 2.0, answers_per_router=6), Effort(0.02, 3.0), silent_targets=6)
 THOROUGH = TraceLimits(
     Effort(0.05, 8.0, answers_per_router=12), Effort(0.05, 8.0), silent_targets=12
 )
@@ -111,8 +111,9 @@ def _spans(
     tracer: Tracer, silent: SilentTargets, dead: DeadBranches, backend: Backend
 ) -> tuple[list[Span], dict[str, str], dict[str, str]]:
     """The spans of all traces, the last hop toward each silent target, and the dead ends."""
-    last_hops, dead_ends = silent.last_hops(), dead.rejoining(tracer.steps)
+    dead_ends = dead.rejoining(tracer.steps)
     steps = [*tracer.steps, *silent.steps(), *(dead.steps() if dead_ends else ())]
+    last_hops = silent.last_hops(step.far.address for step in steps)
     arrivals = tracer.arrivals | silent.arrivals
     if tracer.has_branches and balances_per_packet(tracer.steps, tracer.settled(), backend):
         ends = sorted({hop.address for hop in (*arrivals, *last_hops.values(), *dead_ends)})

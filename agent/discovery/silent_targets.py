@@ -1,8 +1,9 @@
 """How far the way leads toward targets that do not answer."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, islice, pairwise, zip_longest
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -39,19 +40,29 @@ class SilentTargets:
     def steps(self) -> list[TracedStep]:
         return [TracedStep(*pair) for path in self._paths.values() for pair in pairwise(path)]
 
-    def last_hops(self) -> dict[str, TracedHop]:
-        """The last hop that answered toward each target, or toward its subnet's traced ones."""
-        last_hops = {}
-        for flows in self._subnets.values():
-            peers = [self._paths[flow] for flow in flows if flow in self._paths]
-            shared = _usual_last_hop(peers or list(self._paths.values()))
-            for flow in flows:
-                last_hops[flow.target] = self._paths[flow][-1] if flow in self._paths else shared
+    def last_hops(self, heard: Iterable[str]) -> dict[str, TracedHop]:
+        """The last hop that answered toward each target, or toward its subnet's traced ones.
+
+        A subnet with no address among those `heard` is in one place, however its traces end.
+        """
+        last_hops, lively = {}, set(map(subnet_of, heard))
+        for subnet, flows in self._subnets.items():
+            own = {flow: self._paths[flow] for flow in flows if flow in self._paths}
+            shared = _usual_last_hop(list(own.values() or self._paths.values()))
+            if own and subnet not in lively and _lead_one_way(own.values()):
+                shared, own = max((path[-1] for path in own.values()), key=attrgetter("ttl")), {}
+            last_hops |= {flow.target: own[flow][-1] if flow in own else shared for flow in flows}
         return last_hops
 
     def _trace(self, flow: Probe) -> TraceTask[None]:
         if (yield from trace_forward(self._queries, flow, self._paths[flow])):
             self.arrivals.add(self._paths[flow][-1])
+
+
+def _lead_one_way(paths: Collection[list[TracedHop]]) -> bool:
+    """Whether each ends on the longest, or on a branch beside its last hop."""
+    longest = max(paths, key=lambda path: path[-1].ttl)
+    return all(path[-1] in longest or path[-2] in longest[-2:] for path in paths)
 
 
 def _usual_last_hop(paths: Sequence[list[TracedHop]]) -> TracedHop:

@@ -12,9 +12,10 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from diagnosis.model import Bools, Floats
-from planner.judgement.causes import POLICING, Cause
+from planner.judgement.causes import POLICING, Cause, CauseKind
 from planner.judgement.evidence import FIRM, Evidence
 from planner.judgement.likelihood import hazard_of, loss_of
+from planner.measurements.exposures import DIRECTIONS
 from planner.measurements.incidence import Indexes, Pairs
 from planner.parameters import OTHER_WAY, UNANSWERED_KIND
 
@@ -61,25 +62,36 @@ class CountModel:
         if (key := (cause.kind, cause.name)) not in self._pairs:
             place = self.evidence.incidence.place_of(cause.column)
             columns = np.array([] if place is None else [place], np.intp)
-            self._pairs[key] = self.evidence.exposed([cause.kind] * len(columns), columns)
+            self._pairs[key] = self.exposed([cause.kind] * len(columns), columns)
         return self._pairs[key]
 
-    def ways_to_meet(self, pairs: Pairs, *, partial: bool) -> tuple[Floats, Floats, Floats]:
+    def exposed(self, kinds: Sequence[CauseKind], columns: Indexes) -> Pairs:
+        """The probes that meet these columns, whose kinds of cause all have one effect."""
+        pairs = self.evidence.exposed(kinds, columns)
+        if not (kinds and kinds[0].effect.is_partial):
+            return pairs
+        # A trace was repeated until it was answered, so it says nothing of a rate.
+        pairs = pairs.where(self.evidence.counts_packets[pairs.probe])
+        is_two_way = np.array([kind.parts is not DIRECTIONS for kind in kinds])[pairs.column]
+        may_return = is_two_way & (pairs.times == 1) & (pairs.chance < FIRM**2)
+        return pairs._replace(
+            times=pairs.times + OTHER_WAY * (1.0 * may_return - (pairs.times == 2))
+        )
+
+    def ways_to_meet(self, pairs: Pairs) -> tuple[Floats, Floats, Floats]:
         """For each pair, the ways: their chances, the share of packets exposed, and how often.
 
         A flow misses the cause, or meets it some whole number of times or once more. Or else its
         packets spread over all those ways, in both directions or in one.
         """
-        is_loose = (pairs.times == 1) & (pairs.chance < FIRM**2)
-        times = pairs.times + partial * OTHER_WAY * (1.0 * is_loose - (pairs.times == 2))
-        fewer, once_more = np.divmod(times, 1)
+        fewer, once_more = np.divmod(pairs.times, 1)
         spread = self.habits.per_packet * pairs.is_on_a_branch
-        met, none = (1 - spread) * pairs.chance, np.zeros(len(times))
+        met, none = (1 - spread) * pairs.chance, np.zeros(len(fewer))
         ways = [
             (1 - spread - met, none, none),
             (met * (1 - once_more), none + 1, fewer),
             (met * once_more, none + 1, fewer + 1),
-            (spread / 2, pairs.chance, times),
+            (spread / 2, pairs.chance, pairs.times),
             (spread / 2, 1 - np.sqrt(1 - pairs.chance), fewer),
         ]
         chance, share, times = np.array(ways).transpose(1, 2, 0)
@@ -104,8 +116,6 @@ class Hypothesis:
         self._lossy: list[Cause] = []
         for cause in causes:
             pairs = model.pairs_of(cause)
-            if cause.loss < 1:  # A trace was repeated until it was answered.
-                pairs = pairs.where(evidence.counts_packets[pairs.probe])
             if probes[pairs.probe].any():
                 self._add(cause, pairs)
 
@@ -126,7 +136,7 @@ class Hypothesis:
         packed = pairs.probe + pairs.chance.round(7) / 2 + 1j * pairs.times
         _, first, sort = np.unique(packed, return_index=True, return_inverse=True)
         sorts = Pairs(*(each[first] for each in pairs))
-        chance, share, times = self._model.ways_to_meet(sorts, partial=losses[0] < 1)
+        chance, share, times = self._model.ways_to_meet(sorts)
         rows, ways = np.nonzero(chance > 0)
         probe, share, times = sorts.probe[rows], share[rows, ways], times[rows, ways]
         packed = probe + share.round(7) / 2 + 1j * times
@@ -175,7 +185,7 @@ class Hypothesis:
             self._split_cases(cause, pairs)
 
     def _split_cases(self, cause: Cause, pairs: Pairs) -> None:
-        chance, share, times = self._model.ways_to_meet(pairs, partial=cause.loss < 1)
+        chance, share, times = self._model.ways_to_meet(pairs)
         survival = _survival(share, times, np.array(cause.loss))
         chances, crossings = np.zeros((2, len(self._lost), chance.shape[1]))
         chances[:, 0] = 1

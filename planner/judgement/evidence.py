@@ -131,13 +131,16 @@ class Evidence:
     def _may_be_dead(self) -> Bools:
         """Whether each column has a silent flow, and is no fault of a node that surely lives.
 
-        A flow may miss a fault by an unknown path, but it cannot miss the node that answers it.
+        A flow may miss a fault by an unknown path, but it cannot miss the node that answers it,
+        nor that node's only neighbour.
         """
         alive = {
             seen.target
             for seen in self.observations
             if seen.counts_packets and not seen.lost and seen.answered >= _SIGNS_OF_LIFE
         }
+        beside = (self.topology.neighbours_of(n) for n in alive & self.topology.nodes.keys())
+        alive.update([only for only, *others in filter(None, beside) if not others])
         outages = {kind.exposure for kind in KINDS if kind.mode and kind.effect is DROPS_ALL}
         places = map(self.incidence.place_of, product(outages, alive))
         possible = self.incidence.per_column(1.0 * (self.lost == self.sent)) > 0

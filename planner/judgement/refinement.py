@@ -247,7 +247,7 @@ class Refinement:
         """The odds of each kind of cause in these columns, at its best rate and summed over all."""
         evidence = self._evidence
         found = [(effect, kinds, at) for effect, kinds, at in evidence.possible(columns) if len(at)]
-        pairs = [evidence.exposed(kinds, at) for _, kinds, at in found]
+        pairs = [self.model.exposed(kinds, at) for _, kinds, at in found]
         probes = ~self._everything
         for each in pairs:
             probes[each.probe] = True
@@ -255,8 +255,6 @@ class Refinement:
         log_levels = np.log((logit(rates[1]) - logit(rates[0])) / _LEVEL_STEP)
         for (effect, kinds, at), exposed in zip(found, pairs, strict=True):
             losses = rates if effect.is_partial else np.ones(1)
-            if effect.is_partial:  # A trace was repeated until it was answered.
-                exposed = exposed.where(evidence.counts_packets[exposed.probe])
             if effect.by_pace:
                 gains = rest.policing_gains(exposed, len(at))[:, None]
             else:

@@ -24,6 +24,5 @@ def fit_loss(
 def loss_gains(model: CountModel, cause: Cause, others: Sequence[Cause], losses: Floats) -> Floats:
     """The log of how much likelier a cause makes the counts at each loss, given the others."""
     pairs, probes = model.pairs_of(cause), np.zeros(len(model.weight), np.bool_)
-    pairs = pairs.where(model.evidence.counts_packets[pairs.probe])
     probes[pairs.probe] = True
     return np.asarray(Hypothesis(model, others, probes).gains(pairs, 1, losses)[0])

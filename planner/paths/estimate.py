@@ -177,7 +177,10 @@ class Paths:
         """Whether its target has no need to answer: it lives without, or never has to this kind."""
         if flow.node in self.measured.silent:
             address = self.flows.main[flow.node].probe.target
-            if flow.node in self.silent.may_ignore_pings or address in self.memory.mute:
+            is_known = address in self.memory.answering
+            if address in self.memory.mute or (
+                flow.node in self.silent.may_ignore_pings and not is_known
+            ):
                 return True
         if flow.node in self.measured.heard and flow.node in self.measured.answering_only_spread:
             return not self.flows.is_spread(flow)

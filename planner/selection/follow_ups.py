@@ -294,7 +294,7 @@ def _within_its_limit(planned: Planned, explanation: BestExplanation) -> Planned
 def _rechecks(
     failed: Sequence[Observation], suspect: Suspect, observations: Sequence[Observation]
 ) -> list[Planned]:
-    """The probes that cleared the rest of the failed paths, again, in case that has failed since."""
+    """The probes that cleared the rest of the failed paths, in case that has failed since."""
     telling = [*failed[:1], *(seen for seen in failed if seen.kind == "steered")][:MAX_RECHECKS]
     cleared = {name for seen in telling for name in seen.elements} - suspect.candidates.keys()
     clearing = {
