@@ -41,5 +41,7 @@ UNANSWERED_KIND = 0.3
 """The chance that a node ignores a kind of probe which it has not been seen to answer."""
 PER_PACKET = 0.05
 """The chance that some routers balance equal-cost paths packet by packet."""
+SHARE_PER_PACKET = 0.7
+"""The share of the flows on equal-cost paths that then meet one."""
 USUAL_DISPERSION = 1.25
 """The variance of a count of lost packets over a binomial one, until counts show otherwise."""

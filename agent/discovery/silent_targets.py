@@ -45,7 +45,7 @@ class SilentTargets:
 
         A subnet with no address among those `heard` is in one place, however its traces end.
         """
-        last_hops, lively = {}, set(map(subnet_of, heard))
+        last_hops, lively = dict[str, TracedHop](), set(map(subnet_of, heard))
         for subnet, flows in self._subnets.items():
             own = {flow: self._paths[flow] for flow in flows if flow in self._paths}
             shared = _usual_last_hop(list(own.values() or self._paths.values()))

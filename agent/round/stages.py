@@ -130,7 +130,7 @@ class Stages:
             explanation = self.judgement.explanation
             if not explanation or self._sender.planned_seconds > deadline:
                 break
-            self.behind_a_policer = follow_ups.behind_a_policer(explanation)
+            self.behind_a_policer = follow_ups.pace_checks.behind_a_policer(explanation)
             # A policer's losses change from stage to stage too, so that has to be ruled out first.
             is_settled = self.behind_a_policer or not follow_ups.has_unchecked_loss(explanation)
             if give_up_if_misled and self.is_misleading and is_settled:
@@ -183,7 +183,7 @@ class Stages:
 
     def _has_no_branches(self, journey: Journey) -> bool:
         flows = self.paths.flows
-        return journey.kind == "ping" and not self.paths.has_branches(flows.of(journey.probe))
+        return journey.kind == "ping" and not self.paths.ways.has_branches(flows.of(journey.probe))
 
     def _explore(self, batches: list[Batch]) -> dict[Probe, Outcome]:
         outcomes = self._sender.explore(batches, share=0.3)

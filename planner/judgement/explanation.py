@@ -16,7 +16,8 @@ from planner.judgement.encoding import Encoding
 from planner.judgement.evidence import Evidence
 from planner.judgement.pace import pace_log_odds
 from planner.judgement.parsimony import simplest
-from planner.judgement.refinement import Rivals, refined
+from planner.judgement.refinement import Refinement
+from planner.judgement.rivals import Rivals
 from planner.judgement.suspect import Suspect
 from planner.judgement.thresholds import (
     DISMISSED,
@@ -25,9 +26,8 @@ from planner.judgement.thresholds import (
     needed_to_report,
 )
 from planner.measurements.incidence import Indexes
+from planner.measurements.observations import Observation
 
-_WORTH_A_LOOK = 8
-"""Nats by which a hidden loss may trail. Its prior alone costs about ten."""
 _EXPLAINS = 0.05
 """A cause explains a failed signal if it makes that at least this likely."""
 
@@ -40,15 +40,12 @@ class BestExplanation:
         self._needed = needed_to_report(len(evidence.topology.elements), evidence.parameters)
         self.encoding, present, self.masked = _best_encoding(evidence)
         """`masked` is a fault that would fit as well as this much background loss does, if any."""
-        present = simplest(self.encoding, present, self._needed)
-        self._present = present
-        found = [self.encoding.causes[column] for column in present]
-        self._outages = {
-            c: i for c, i in zip(found, present, strict=True) if c.kind.effect is DROPS_ALL
-        }
+        self._present = simplest(self.encoding, present, self._needed)
+        found = {self.encoding.causes[column]: column for column in self._present}
+        self._outages = {c: column for c, column in found.items() if c.kind.effect is DROPS_ALL}
         losses = [cause for cause in found if cause not in self._outages]
         model = CountModel(evidence, self.encoding.background, Habits(dispersion))
-        self.refinement = refined(model, [*self._outages], losses)
+        self.refinement = Refinement(model, list(self._outages), losses)
         self.causes = [*self._outages, *self.refinement.rivals]
         self.pace_log_odds = pace_log_odds(evidence.observations)
         self.suspects = self._suspects()
@@ -56,12 +53,16 @@ class BestExplanation:
     @cached_property
     def delivery(self) -> Floats:
         """The share of each observation's packets that the lossy causes let through."""
-        return self.refinement.given(list(self.refinement.rivals)).delivery()
+        return self.refinement.delivery()
 
-    def delivery_without(self, suspect: Suspect) -> Floats:
-        """The same, if this fault were gone."""
-        others = [cause for cause in self.refinement.rivals if cause.element not in suspect.rivals]
-        return self.refinement.given(others).delivery()
+    def failures(self, suspect: Suspect) -> list[Observation]:
+        """The counted probes that only the suspect explains, those surest to show it first."""
+        own = (self.evidence.observations[index] for index in suspect.own_failures)
+        name = suspect.likeliest.name
+        return sorted(
+            (seen for seen in own if seen.counts_packets),
+            key=lambda seen: (seen.kind == "hop", -seen.chance_of(name), -seen.lost),
+        )
 
     def unexplained(self, smallest_loss: float) -> Indexes:
         """The observations with losses that point, however weakly, to a fault not yet suspected."""
@@ -73,11 +74,6 @@ class BestExplanation:
         hinted = self._explained_by(np.flatnonzero(favoured & np.array(sought, np.bool_)))
         explained = (rivals.explained for rivals in self.refinement.rivals.values())
         return np.setdiff1d(hinted, np.concatenate([self._explained_by(settled), *explained]))
-
-    def hinted(self, smallest_loss: float) -> list[Cause]:
-        """The further losses on the suspects' paths that more packets may yet prove."""
-        hints = self.refinement.hints.items()
-        return [c for c, odds in hints if odds > -_WORTH_A_LOOK and c.loss >= smallest_loss]
 
     def _suspects(self) -> list[Suspect]:
         by_element: dict[str, list[int]] = {}
@@ -119,7 +115,9 @@ class BestExplanation:
     def _suspect(self, rivals: Rivals) -> Suspect:
         failed = (self.evidence.observations[index] for index in rivals.own_failures)
         by_pace = (self.pace_log_odds.get(seen.probe, 0) for seen in failed if not seen.gentle)
-        return Suspect(*rivals[:4], self._needed, min(by_pace, default=0) < -OUR_OWN_PACE)
+        odds, own_failures, explained, delivery, _ = rivals
+        follows_pace = sum(by_pace) < -OUR_OWN_PACE
+        return Suspect(odds, own_failures, explained, delivery, self._needed, follows_pace)
 
     @cached_property
     def _commonplace(self) -> Indexes:

@@ -6,7 +6,8 @@ import numpy as np
 
 from diagnosis.model import Floats
 from planner.judgement.causes import Cause
-from planner.judgement.count_model import RATES, CountModel, Hypothesis
+from planner.judgement.count_model import RATES, CountModel
+from planner.judgement.hypothesis import Hypothesis
 
 _HALF_CHI_SQUARED_95 = 1.92
 
@@ -23,6 +24,5 @@ def fit_loss(
 
 def loss_gains(model: CountModel, cause: Cause, others: Sequence[Cause], losses: Floats) -> Floats:
     """The log of how much likelier a cause makes the counts at each loss, given the others."""
-    pairs, probes = model.pairs_of(cause), np.zeros(len(model.weight), np.bool_)
-    probes[pairs.probe] = True
-    return np.asarray(Hypothesis(model, others, probes).gains(pairs, 1, losses)[0])
+    rest = Hypothesis(model, others, model.met_by([cause]))
+    return np.asarray(rest.gains(model.pairs_of(cause), 1, losses)[0])

@@ -29,7 +29,7 @@ class Suspect:
     needed: float
     """The log odds at which it is reported."""
     follows_pace: bool
-    """Whether one of its losses vanished at a gentler pace, so that a policer is to blame."""
+    """Whether its losses vanished at a gentler pace, so that a policer is to blame."""
 
     @cached_property
     def elements(self) -> set[str]:

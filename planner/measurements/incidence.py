@@ -34,7 +34,7 @@ class Pairs(NamedTuple):
         is_open = abs(self.chance - 0.5) < 0.5 - RULED_OUT_BRANCH
         return is_open | (abs(self.times % 1 - 0.5) < 0.5 - RULED_OUT_BRANCH)
 
-    def where(self, chosen: Bools) -> "Pairs":
+    def where(self, chosen: Bools | Indexes) -> "Pairs":
         return Pairs(*(each[chosen] for each in self))  # type: ignore[arg-type]
 
 

@@ -40,7 +40,7 @@ def _are_all_pinned(paths: Paths, node: str, ways_back: bool) -> bool:
         return True
     if ways_back:
         return False
-    flows = filter(paths.is_answered, paths.flows.to(node))
+    flows = filter(paths.ways.is_answered, paths.flows.to(node))
     pinned = {
         p for each in map(paths.journey, flows) for p in each.pinned if each.chance_of(p) == 1
     }

@@ -202,10 +202,11 @@ class Steering:
         return {node: alone for node, alone in single.items() if self._is_addressable(node)}
 
     def _is_addressable(self, node: str) -> bool:
-        flow = self._flows.main.get(node)
-        return (
-            flow is not None and node in self.routers and (":" in flow.probe.target) == self._ipv6
-        )
+        if not (node in self.routers and (flow := self._flows.main.get(node))):
+            return False
+        # The routes lead through the gateway, which a packet for a host next door does not.
+        is_next_door = self._paths.measured.is_on_link(flow) and not self._topology.may_route(node)
+        return (":" in flow.probe.target) == self._ipv6 and not is_next_door
 
     def _pins(self, link: Link) -> bool:
         """Whether naming the next address takes a packet over this link, and its answer too."""

@@ -75,7 +75,7 @@ def untraced_through_loss(
         if journey.probe in paths.facts.answered:
             lost[journey.target] += sum(outcome.failed for outcome in outcomes)
     flows = (flow for node, count in lost.items() if count > 1 for flow in paths.flows.to(node))
-    return [f for f in flows if paths.is_answered(f) and not paths.measured.trace(f).last_hop]
+    return [f for f in flows if paths.ways.is_answered(f) and not paths.measured.trace(f).last_hop]
 
 
 def open_hops(paths: Paths, flow: Flow, hop_limits: Iterable[int]) -> list[Probe]:

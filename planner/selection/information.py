@@ -19,13 +19,12 @@ from planner.measurements.probes import Probe
 from planner.network.topology import Topology
 from planner.parameters import RULED_OUT_BRANCH
 from planner.selection.first_plan import Planned
+from planner.selection.sizing import MAX_SHARPENING
 
 MAX_PICKS = 4
 MAX_CAUSES = 36
 MIN_NATS = 0.02
 """A probe that is expected to tell less is not sent."""
-MAX_SHARPENING = 200
-"""Packets of one probe in one stage."""
 _SHARES = (0.3, 0.6, 1.0)
 """Of the most packets that a probe may get: the numbers that are compared."""
 _TEMPER = 0.5

@@ -37,7 +37,7 @@ def on_fresh_flows(
     numbers = [fresh_number() for _ in range(OTHER_PATHS)]
     surest = [paths.flows.of(seen.probe) for seen in pings[:1]]
     mains = [paths.flows.main[node] for node in silent]
-    for failing in filter(paths.has_branches, surest + mains):
+    for failing in filter(paths.ways.has_branches, surest + mains):
         flows = paths.hashed_anew(failing, numbers)
         planned += [Planned(paths.journey(flow), 1) for flow in flows]
     return planned

@@ -37,13 +37,13 @@ class Splitter:
         self,
         paths: Paths,
         suspect: Suspect,
-        failed: list[Observation],
         explanation: BestExplanation,
         packets: int,
         faulty: set[str],
     ) -> list[Planned]:
         """The most telling of some steered probes, new flows and nearby old ones."""
         topology, observations = paths.topology, explanation.evidence.observations
+        failed = explanation.failures(suspect)
         rivals = [n for n in suspect.rivals if n in topology.links or n in topology.nodes]
         rivals = rivals[:MAX_HYPOTHESES]
         nearby = _nearby(topology, rivals, observations)
@@ -61,7 +61,7 @@ class Splitter:
         planned = most_informative(topology, useful, sent, suspect.log_odds, packets)
         if suspect.likeliest.loss == 1:
             return planned
-        others = explanation.delivery_without(suspect)
+        others = explanation.refinement.delivery(without=suspect.rivals)
         share = {
             seen.probe: each * bool(seen.answered)
             for seen, each in zip(observations, others, strict=True)
@@ -90,7 +90,7 @@ class Splitter:
         nodes = dict.fromkeys(seen.target for seen in known if seen.kind == "ping")
         # Which end of a link its subnet is routed to is too uncertain to use its addresses.
         mains = (paths.flows.main[node] for node in nodes if node in paths.flows.main)
-        branching = list(filter(paths.has_branches, mains))[:MAX_HYPOTHESES]
+        branching = list(filter(paths.ways.has_branches, mains))[:MAX_HYPOTHESES]
         for number in [self.fresh_number() for _ in range(FRESH_FLOWS)]:
             for flow in branching:
                 yield from map(paths.journey, paths.hashed_anew(flow, [number]))

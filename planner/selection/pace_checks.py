@@ -1,0 +1,63 @@
+"""Failed probes sent again slowly, which shows whether a policer caused their loss."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from planner.judgement.causes import ADDRESSED_BRISKLY
+from planner.judgement.explanation import BestExplanation
+from planner.judgement.suspect import Suspect
+from planner.judgement.thresholds import OUR_OWN_PACE, SAME_AT_ANY_PACE
+from planner.measurements.observations import Observation
+from planner.measurements.probes import Probe
+from planner.selection.first_plan import Planned
+from planner.selection.sizing import packets_for
+
+MAX_GENTLE_LOOKS = 4
+
+
+class PaceChecks:
+    """The checks of one attempt at a verdict."""
+
+    def __init__(self, detect_loss: float) -> None:
+        self._detect_loss = detect_loss
+        self._looks: Counter[str] = Counter()
+        self._shared_losses: dict[Probe, list[Observation]] = {}
+        """For each probe that was sent gently, all the failures that it stands for."""
+
+    def due(
+        self, suspect: Suspect, explanation: BestExplanation, *, has_lasted: bool
+    ) -> Observation | None:
+        """The failed probe to send gently, until it is clear whether its loss follows the pace."""
+        is_proven = (has_lasted and suspect.is_likely) or suspect.fault_log_odds >= suspect.needed
+        failed = list(filter(ADDRESSED_BRISKLY.include, explanation.failures(suspect)))
+        limited = [seen for seen in failed if seen.target == suspect.may_be_policing]
+        if not (limited or (is_proven and failed and suspect.likeliest.loss < 1)):
+            return None
+        by_pace = explanation.pace_log_odds
+        seen = max(limited or failed, key=lambda each: (each.probe in by_pace, each.answered > 0))
+        odds = by_pace.get(seen.probe, 0)
+        is_settled = odds < -OUR_OWN_PACE or (odds > SAME_AT_ANY_PACE and not limited)
+        return None if is_settled or self._looks[seen.target] >= MAX_GENTLE_LOOKS else seen
+
+    def gently(self, seen: Observation, failures: list[Observation]) -> Planned:
+        """One more look at a probe that is due, for all these failures."""
+        self._looks[seen.target] += 1
+        self._shared_losses.setdefault(seen.probe, failures)
+        packets = 2 * packets_for(seen.lost / seen.sent, self._detect_loss)
+        return Planned(replace(seen, gentle=True), packets)
+
+    def behind_a_policer(self, explanation: BestExplanation) -> list[Observation]:
+        """The probes to several nodes whose losses have vanished at a gentler pace."""
+        vanished = [
+            failed
+            for probe, failed in self._shared_losses.items()
+            if explanation.pace_log_odds.get(probe, 0) < -OUR_OWN_PACE
+        ]
+        shared = [failed for failed in vanished if len({seen.target for seen in failed}) > 1]
+        # Many routers limit their own answers, and few hosts do.
+        may_route = explanation.evidence.topology.may_route
+        of_hosts = [failed for failed in vanished if not may_route(failed[0].target)]
+        if not shared and len(of_hosts) > 1:
+            shared = of_hosts
+        return [seen for failed in shared for seen in failed]
