@@ -90,9 +90,9 @@ class Sender:
         if self.pace_limit and not self.pace_limit.only_steered:
             room = min(room, max(len(planned), int(self.pace_limit.rate * POLICED_SECONDS)))
         planned = within(planned, room)
-        batches = [self._batch(each, any_flow) for each in planned]
+        batches, earlier = [self._batch(each, any_flow) for each in planned], self.planned_seconds
         outcomes = self._exchange(batches, patient=patient)
-        seconds = self._sending_seconds(list(map(self._within_limit, batches))) + GRACE_SECONDS
+        seconds = self.planned_seconds - earlier + GRACE_SECONDS
         self._rates.add(batches, outcomes, seconds)
         counted = {}
         for (journey, _), outcome in zip(planned, outcomes, strict=True):
@@ -164,12 +164,13 @@ class Sender:
         if not batches:
             return []
         batches = [self._within_limit(_paced_for_its_answers(batch)) for batch in batches]
-        self.planned_seconds += self._sending_seconds(batches)
+        seconds = self._sending_seconds(batches)
+        self.planned_seconds += seconds
         timeout = float(self._options.timeout)
         if not patient:
             timeout = min(timeout, GRACE_SECONDS + 3 * self._slowest_rtt)
         # An overdue answer means that inference will be needed, so load it during the wait.
-        loader = threading.Timer(self._sending_seconds(batches) + _OVERDUE_SECONDS, load_inference)
+        loader = threading.Timer(seconds + _OVERDUE_SECONDS, load_inference)
         if patient:
             loader.start()
         started = time.monotonic()

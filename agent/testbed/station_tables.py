@@ -1,5 +1,7 @@
 """What the staged station's routing and neighbour tables say."""
 
+from functools import cache
+
 from agent.testbed.address_plan import VOID_GATEWAYS, VOID_MAC, AddressPlan
 from agent.testbed.addresses import is_ipv6
 from agent.testbed.next_hops import next_hop_address
@@ -13,6 +15,7 @@ class StationTables:
         self._routing = routing
         self._plan = AddressPlan(routing.topology)
         self._station = routing.topology.station
+        self._next_hops = cache(self._find_next_hops)
 
     def gateways(self, address: str) -> tuple[str, ...] | None:
         """The next hops to an address: none if it is on-link, and None if there is no route."""
@@ -21,8 +24,7 @@ class StationTables:
             return ()
         if not self._plan.source(self._station, ipv6):
             return None
-        paths = routing.next_hops(self._station, address) if routing.knows(address) else []
-        named = [next_hop_address(self._plan, routing, paths, path, address) for path in paths]
+        named = [hop for hop, _ in self._next_hops(address)]
         if named == [address]:
             return ()
         return tuple(dict.fromkeys(named)) or (VOID_GATEWAYS[ipv6],)
@@ -35,9 +37,15 @@ class StationTables:
             for ipv6 in plan.families:
                 macs |= dict.fromkeys(plan.peer_addresses(port, ipv6), plan.peer(port).mac)
         for address, owner in routing.owner_of.items():
-            if owner != station and routing.knows(address):
-                paths = routing.next_hops(station, address)
-                for path in paths:
-                    named = next_hop_address(plan, routing, paths, path, address)
-                    macs[named] = plan.ends_of(path)[1].mac
+            if owner != station:
+                macs.update(self._next_hops(address))
         return macs
+
+    def _find_next_hops(self, address: str) -> list[tuple[str, str]]:
+        """The address and the MAC of each."""
+        plan, routing = self._plan, self._routing
+        paths = routing.next_hops(self._station, address) if routing.knows(address) else []
+        return [
+            (next_hop_address(plan, routing, paths, path, address), plan.ends_of(path)[1].mac)
+            for path in paths
+        ]

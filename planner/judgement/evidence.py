@@ -122,7 +122,7 @@ class Evidence:
         for row in np.flatnonzero(self.sent - self.lost >= _SIGNS_OF_LIFE).tolist():
             seen = self.observations[row]
             parts = [*seen.pinned, *islice(chain.from_iterable(seen.legs), 3)]
-            if len(links := topology.links_at.get(seen.target, ())) == 1:
+            if len(links := topology.links_at.get(seen.target, [])) == 1:
                 parts += arc(links[0].name, seen.target), links[0].other_end(seen.target)
             numbers += [place * len(self.sent) + row for part in parts for place in places(part)]
         return np.unique(np.array([*numbers, np.iinfo(np.intp).max], np.intp))

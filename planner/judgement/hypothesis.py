@@ -56,7 +56,8 @@ class Hypothesis:
     def delivery(self) -> Floats:
         """The share of each probe's packets that the lossy causes are expected to let through."""
         share = self._posterior(self._hazards)
-        return 1.0 - np.bincount(self._probe, share * loss_of(self._hazards), len(self._lost))
+        lost = np.bincount(self._probe, share * loss_of(self._hazards), len(self._lost))
+        return np.asarray(1 - lost, np.float64)
 
     def gains(self, pairs: Pairs, columns: int, losses: Floats) -> Floats:
         """The log of how much likelier one more cause makes the counts, by column and loss."""
@@ -79,7 +80,8 @@ class Hypothesis:
         """The same for a rate limit on the answers to each column's probes."""
         unharmed, always = np.ones((len(pairs.probe), 1)), np.ones(len(self._lost))
         ratios = np.log(self._chances(pairs.probe, unharmed, always))[:, 0]
-        return 1.0 * np.bincount(pairs.column, ratios - self.log_chances()[pairs.probe], columns)
+        ratios -= self.log_chances()[pairs.probe]
+        return np.asarray(np.bincount(pairs.column, ratios, columns), np.float64)
 
     def refitted(self) -> list[Cause]:
         """The causes, with the losses that fit these probes best together (Fisher scoring)."""
@@ -141,7 +143,7 @@ class Hypothesis:
     def _policing(self, or_unnoticed: bool = True) -> Floats:
         """The chance that a rate limit takes some of each probe's answers."""
         unnoticed = or_unnoticed * _UNNOTICED_POLICING * self._model.evidence.is_brisk
-        return np.maximum(self._policed, unnoticed)
+        return np.asarray(np.maximum(self._policed, unnoticed))
 
     def _posterior(self, hazards: Floats, *, unpoliced: bool = False) -> Floats:
         """The chance of each case, given its probe's count."""

@@ -13,8 +13,8 @@ from planner.parameters import PER_PACKET, SHARE_PER_PACKET
 
 _MAX_SWEEPS = 3
 _MAX_ADDED = 3
-_MAX_SPREAD_LOSSES = 3
-"""Balancing per packet multiplies each probe's cases, so it is tried beside few losses only."""
+_MAX_SPREAD_LOSSES, _MAX_SPREAD_PROBES = 3, 500
+"""Balancing per packet multiplies each probe's cases, so it is tried for few of them only."""
 _LEVEL = 0.5
 """Nats by which a rival has to lead, to take a cause's place."""
 _MISFIT = 1.3
@@ -51,9 +51,13 @@ class Refinement:
 
     def _try_balancing_per_packet(self) -> None:
         observations, causes = self.model.evidence.observations, list(self.rivals)
-        failed = (observations[i] for each in self.rivals.values() for i in each.own_failures)
+        failed = [observations[i] for each in self.rivals.values() for i in each.own_failures]
         is_few = sum(cause.is_fault for cause in causes) <= _MAX_SPREAD_LOSSES
-        if is_few and not all(seen.has_one_path for seen in failed):
+        if (
+            is_few
+            and len(failed) <= _MAX_SPREAD_PROBES
+            and not all(seen.has_one_path for seen in failed)
+        ):
             weighing = self._with_habits(per_packet=SHARE_PER_PACKET)
             rivals = _settled(weighing, causes)
             if weighing.score(list(rivals)) + np.log(PER_PACKET) > self._weighing.score(causes):
