@@ -135,7 +135,7 @@ class Stages:
             is_settled = self.behind_a_policer or not follow_ups.has_unchecked_loss(explanation)
             if give_up_if_misled and self.is_misleading and is_settled:
                 break
-            traces = branch_traces(explanation, self.paths)
+            traces = branch_traces(follow_ups.unplaced(explanation), explanation, self.paths)
             planned = follow_ups.propose(explanation, self.paths)
             if not (planned or traces) or not self._sender.share_of_budget(1):
                 break

@@ -15,10 +15,11 @@ MAX_TRACED = 6
 COPIES = 4
 
 
-def branch_traces(explanation: BestExplanation, paths: Paths) -> list[Batch]:
-    """The next stage's traces, for the suspects that have several candidates."""
-    suspects = (each for each in explanation.suspects if len(each.candidates) > 1)
-    probes = (probe for each in suspects for probe in _around(each, explanation, paths))
+def branch_traces(
+    unplaced: Iterable[Suspect], explanation: BestExplanation, paths: Paths
+) -> list[Batch]:
+    """The next stage's traces, for the suspects whose candidates may yet be told apart."""
+    probes = (probe for each in unplaced for probe in _around(each, explanation, paths))
     return [*map(Batch, dict.fromkeys(probes)), *islice(_per_packet_tests(explanation, paths), 1)]
 
 

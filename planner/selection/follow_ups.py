@@ -56,6 +56,11 @@ class FollowUps:
         planned += self._hidden.probes(explanation, paths, confirmed)
         return as_one_stage([p for p in planned if p.journey.probe not in paths.facts.spent])
 
+    def unplaced(self, explanation: BestExplanation) -> list[Suspect]:
+        """The suspects with several candidates, as long as looking at them changes something."""
+        several = (each for each in explanation.suspects if len(each.candidates) > 1)
+        return [each for each in several if not _is_placed(self._looks[_subject(each)])]
+
     def has_unchecked_loss(self, explanation: BestExplanation) -> bool:
         """Whether some proven loss has yet to be seen at another pace."""
         return any(self._to_check(each, explanation) for each in explanation.suspects)
