@@ -123,11 +123,18 @@ def _optional_nodes(topology: Topology, *, routers: bool) -> list[tuple[str, tup
     return [(name, (name,)) for name in optional if topology.may_route(name) == routers]
 
 
+def _nodes(topology: Topology, *, hosts: bool) -> list[tuple[str, tuple[str]]]:
+    is_host = (not (topology.may_route(n) or topology.is_switch(n)) for n in topology.nodes)
+    return [(n, (n,)) for n, each in zip(topology.nodes, is_host, strict=True) if each == hosts]
+
+
 def _doubted_nodes(journey: Journey) -> Leg:
     return {node: journey.chance_of(node) for node in journey.doubted}
 
 
 ADDRESSES = PartSets("address", lambda topology: ((each, (each,)) for each in topology.owner_of))
+HOSTS = PartSets("node", partial(_nodes, hosts=True))
+ROUTERS_AND_SWITCHES = PartSets("node", partial(_nodes, hosts=False))
 OPTIONAL_HOSTS = PartSets("node", partial(_optional_nodes, routers=False))
 OPTIONAL_ROUTERS = PartSets("node", partial(_optional_nodes, routers=True))
 ALL_NODES = PartSets("network", lambda topology: [("", list(topology.nodes))])
@@ -147,7 +154,8 @@ PINGS_ON_TRIAL = Packets(_doubted_nodes, lambda each: each.kind == "ping")
 
 # The harmless kinds that a result also reports by themselves.
 MUTE = CauseKind("mute", NODES, ADDRESSED, DROPS_ALL, 1e-4)
-POLICING = CauseKind("policing", NODES, ADDRESSED_BRISKLY, LIMITS_RATE, 1e-3)
+POLICING = CauseKind("policing", ROUTERS_AND_SWITCHES, ADDRESSED_BRISKLY, LIMITS_RATE, 1e-3)
+POLICING_HOST = CauseKind(POLICING.name, HOSTS, ADDRESSED_BRISKLY, LIMITS_RATE, 1e-4)
 ABSENT = CauseKind("absent", OPTIONAL_HOSTS, ADDRESSED, DROPS_ALL, 0.999)
 UNROUTED_LINKS = CauseKind("unrouted-links", DISTANT_LINKS, TO_THE_LINK, DROPS_ALL, 0.02)
 
@@ -171,6 +179,7 @@ KINDS = [
     MUTE,
     IGNORING,
     POLICING,
+    POLICING_HOST,
     ABSENT,
     # Its silence raises no fault, and still helps to place one.
     CauseKind("absent-router", OPTIONAL_ROUTERS, ADDRESSED, DROPS_ALL, 0.05),
@@ -181,7 +190,7 @@ KINDS = [
     CauseKind("refused-steering", NODES, STEERED_ON_TRIAL, DROPS_ALL, 0.1),
 ]
 
-NOT_ANSWERING = (MUTE, POLICING)
+NOT_ANSWERING = (MUTE, POLICING, POLICING_HOST)
 """The kinds whose node is listed as not answering."""
 
 

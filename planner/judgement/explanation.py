@@ -47,7 +47,7 @@ class BestExplanation:
         model = CountModel(evidence, self.encoding.background, Habits(dispersion))
         self.refinement = Refinement(model, list(self._outages), losses)
         self.causes = [*self._outages, *self.refinement.rivals]
-        self.pace_log_odds = pace_log_odds(evidence.observations)
+        self.pace_log_odds = pace_log_odds(evidence.observations, dispersion)
         self.suspects = self._suspects()
 
     @cached_property

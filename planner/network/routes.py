@@ -70,7 +70,8 @@ class Routes:
             if routers
         }
         loop_free = hop_counts(self.homeward | steps, station)
-        other.homeward = self.homeward | {n: own for n, own in steps.items() if n in loop_free}
+        steps = {node: own for node, own in steps.items() if node in loop_free}
+        other.homeward = self.homeward | steps
         other._unknown_returns = returns.keys() - steps.keys()
         other._back = {station: {}}
         return other

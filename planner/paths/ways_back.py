@@ -26,7 +26,7 @@ def with_measured_returns(
             continue
         if fitting := _fitting_neighbours(measured, routes, node, believed):
             returns[node] = tuple(sorted(fitting))
-        elif _differs(measured, routes, node):
+        elif _differs(measured, routes, node) or _are_further(measured, believed, node):
             returns[node] = ()
     return with_returns(routes, frozenset(returns.items()))
 
@@ -41,6 +41,11 @@ def _fitting_neighbours(
         if fitting := {after for after in choice if distance.get(after) == distance[node] - 1}:
             return fitting
     return set()
+
+
+def _are_further(measured: MeasuredHops, believed: set[str], node: str) -> bool:
+    """Whether the routers that should pass a node's answers on are further away than it is."""
+    return all(measured.distance.get(after, 0) > measured.distance[node] for after in believed)
 
 
 def _differs(measured: MeasuredHops, routes: Routes, node: str) -> bool:

@@ -58,6 +58,8 @@ class PaceChecks:
         # Many routers limit their own answers, and few hosts do.
         may_route = explanation.evidence.topology.may_route
         of_hosts = [failed for failed in vanished if not may_route(failed[0].target)]
-        if not shared and len(of_hosts) > 1:
+        # Beside a real loss, a policer would spoil the counts that have to place it.
+        has_loss = any(s.is_confirmed and s.likeliest.loss < 1 for s in explanation.suspects)
+        if not shared and len(of_hosts) + has_loss > 1:
             shared = of_hosts
         return [seen for failed in shared for seen in failed]
