@@ -69,11 +69,13 @@ class Routes:
             for node, routers in returns.items()
             if routers
         }
-        loop_free = hop_counts(self.homeward | steps, station)
+        ends = {node: [Step(station, ())] for node in returns.keys() - steps.keys()}
+        loop_free = hop_counts(self.homeward | steps | ends, station)
         steps = {node: own for node, own in steps.items() if node in loop_free}
         other.homeward = self.homeward | steps
         other._unknown_returns = returns.keys() - steps.keys()
-        other._back = {station: {}}
+        other._back = {node: self._in_doubt(node) for node in other._unknown_returns}
+        other._back[station] = {}
         return other
 
     def reaches(self, node: str) -> bool:
@@ -88,9 +90,8 @@ class Routes:
         """The leg from just after the node to the station."""
         if node not in self._back:
             steps = self.homeward[node]
-            ways = {s: self._piece(s, node, outward=False) | self.back(s.node) for s in set(steps)}
-            leg = blend([ways[step] for step in steps])
-            self._back[node] = self._in_doubt(leg, node) if node in self._unknown_returns else leg
+            ways = {step: self._back_by(step, node) for step in set(steps)}
+            self._back[node] = blend([ways[step] for step in steps])
         return self._back[node]
 
     def legs_out(self, node: str) -> tuple[Leg, ...]:
@@ -169,12 +170,17 @@ class Routes:
         leg = self._leg_to(end, steps, {start: {}}) if end in steps else {}
         return {part: chance * SKIPPED_CROSSING for part, chance in leg.items()}
 
-    def _in_doubt(self, expected: Leg, node: str) -> Leg:
+    def _back_by(self, step: Step, node: str) -> Leg:
+        """The first step stays certain, although an unknown way after it may lead there too."""
+        first = self._piece(step, node, outward=False)
+        return first | self.back(step.node) | first
+
+    def _in_doubt(self, node: str) -> Leg:
         """A way back that the topology lacks. It may still join the expected one."""
         station = self.topology.station
         links = self.topology.links_at[station]
         last = hop(links[0], station) if len(links) == 1 else {station: 1.0}
-        shared = {part: chance * SHARED_WAY_BACK for part, chance in expected.items()}
+        shared = {part: chance * SHARED_WAY_BACK for part, chance in self.back(node).items()}
         return {way_back(node): 1.0} | shared | last
 
     def _leg_to(self, node: str, steps: Steps, known: dict[str, Leg]) -> Leg:
