@@ -136,7 +136,10 @@ class SilentNodes:
         ]
         # Which end a link's addresses are routed to is less sure than the way to a node.
         surest = list(filter(measured.flows.is_main, behind)) or behind
-        return any(map(self._goes_round, surest))
+        # It would keep a packet for any of its addresses from the nodes that lie behind it.
+        passed = {node for own in measured.flows.to(router) for _, node in measured.waypoints(own)}
+        is_passed_by = any(flow.node in passed for flow in behind if measured.flows.is_main(flow))
+        return is_passed_by or any(map(self._goes_round, surest))
 
     def _goes_round(self, flow: Flow) -> bool:
         """Whether a flow arrives from some other router, or from further than it should."""
