@@ -82,11 +82,10 @@ class _HttpReceiver(Receiver):
 
 
 class Webhook(_HttpReceiver):
-    """A URL that is sent each incident as JSON, when it opens and when it closes."""
+    """A URL that is sent each incident as JSON, when it opens, changes or closes."""
 
     def send(self, notice: Notice) -> None:
-        if notice.event != "changed":
-            self._post(self._url, notice.incident)
+        self._post(self._url, notice.incident)
 
 
 class Alertmanager(_HttpReceiver):

@@ -95,7 +95,7 @@ def test_an_incident_keeps_its_id_as_loss_turns_into_an_outage(site, hook):
         site.delivered()
     (incident,) = site.incidents()
     assert (incident.mode, incident.id) == ("down", hook.bodies[0]["id"])
-    assert [body["mode"] for body in hook.bodies] == ["lossy"]
+    assert [body["mode"] for body in hook.bodies] == ["lossy", "down"]
 
 
 def test_an_incident_behind_another_fault_is_not_announced_as_repaired(site, hook):
