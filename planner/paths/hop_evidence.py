@@ -1,6 +1,9 @@
 """What traces say about faults: hops that were passed, and links that routing has left."""
 
 from collections.abc import Iterator
+from itertools import starmap
+
+from msgspec.structs import replace
 
 from planner.measurements.observations import Journey, Observation
 from planner.network.parts import arc
@@ -15,9 +18,8 @@ def hop_observations(paths: Paths) -> list[Observation]:
 
 def _answered_hops(paths: Paths) -> Iterator[Observation]:
     """One passed probe for each router that sent a time-exceeded message."""
-    for node, (flow, ttl) in paths.measured.heard.items():
-        probe, legs = flow.limited_to(ttl), paths.routes.round_trip(node)
-        yield Journey(paths.topology.station, "trace", probe, node, legs, (node,)).observed(1, 1)
+    for journey in filter(None, starmap(paths.hop_journey, paths.measured.heard.values())):
+        yield replace(journey, kind="trace").observed(1, 1)
 
 
 def _passed_in_silence(paths: Paths) -> Iterator[Observation]:

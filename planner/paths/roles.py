@@ -94,6 +94,15 @@ def only_ways_out(topology: Topology) -> dict[str, str]:
     return parents
 
 
+@lru_cache(maxsize=4)
+def tree_roots(topology: Topology) -> dict[str, str]:
+    """For each of those nodes, the one that its tree hangs off."""
+    roots: dict[str, str] = {}
+    for node, parent in reversed(only_ways_out(topology).items()):
+        roots[node] = roots.get(parent, parent)
+    return roots
+
+
 def _skipped_by_traces(measured: MeasuredHops, unknown: frozenset[str]) -> set[str]:
     """The nodes between two hops in a row, if all of them can be switches.
 

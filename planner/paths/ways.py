@@ -12,7 +12,7 @@ from planner.network.topology import Link
 from planner.parameters import RULED_OUT_BRANCH, UNTRACED_CROSSING
 from planner.paths.flows import Flow, crossing_chance
 from planner.paths.hop_limits import HopLimits
-from planner.paths.roles import only_ways_out
+from planner.paths.roles import tree_roots
 
 _Waypoints = list[tuple[int, str]]
 _Way = tuple[Sequence[Leg], list[str]]
@@ -70,6 +70,8 @@ class Ways:
             back = blend([step.leg_from(flow.node) for step in direct])
             return (self._routes.out(self._topology.station), out, back), _certain(out)
         legs, pinned = self._way_out(flow)
+        if (root := tree_roots(self._topology).get(flow.node)) and self._has_gone(root):
+            pinned.append(root)  # Routing can take other flows round it, but not this one.
         return (*legs, *self._routes.legs_back(flow.node)), pinned
 
     def _on_link(self, flow: Flow) -> list[Step]:
@@ -104,7 +106,7 @@ class Ways:
             last = self._routes.next_door(before, flow.node)
             return [*legs, last], pinned + _certain(last)
         legs, pinned = self.through(waypoints, flow.node)
-        is_sure = self.takes_expected_way(flow) or flow.node in only_ways_out(self._topology)
+        is_sure = self.takes_expected_way(flow) or flow.node in tree_roots(self._topology)
         # A hop that is known by its address alone may have that on its way in, and lose it there.
         may_have_lost_it = flow.node == flow.probe.target and flow.node in self._measured.silent
         return legs, pinned + (self._only_way_in(flow.node) if is_sure or may_have_lost_it else [])

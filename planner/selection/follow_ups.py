@@ -47,10 +47,8 @@ class FollowUps:
         """
         suspects, self._stages = explanation.suspects, self._stages + 1
         looked_at = (each for each in suspects if self._looks[_subject(each)] or self._stages > 1)
-        due = [(seen, each) for each in looked_at if (seen := self._to_check(each, explanation))]
-        if due:
-            gently = self.pace_checks.gently
-            return as_one_stage([gently(seen, explanation.failures(each)) for seen, each in due])
+        if due := [check for each in looked_at for check in self._to_check(each, explanation)]:
+            return as_one_stage(list(map(self.pace_checks.gently, due)))
         planned = [p for each in suspects for p in self._look_at(paths, each, explanation)]
         confirmed = [s for s in suspects if s.is_confirmed and not self._to_check(s, explanation)]
         planned += self._hidden.probes(explanation, paths, confirmed)
@@ -65,7 +63,7 @@ class FollowUps:
         """Whether some proven loss has yet to be seen at another pace."""
         return any(self._to_check(each, explanation) for each in explanation.suspects)
 
-    def _to_check(self, suspect: Suspect, explanation: BestExplanation) -> Observation | None:
+    def _to_check(self, suspect: Suspect, explanation: BestExplanation) -> list[list[Observation]]:
         has_lasted = len(self._looks[_subject(suspect)]) > 2
         return self.pace_checks.due(suspect, explanation, has_lasted=has_lasted)
 
