@@ -62,7 +62,7 @@ class AnswerRates:
             return SLOWEST
         rate = answers / sum(stage.seconds for stage in stages)
         share = answers / sum(stage.asked[node] for stage in stages)
-        limited = [stage for stage in stages if stage.answers[node] < 0.9 * stage.asked[node]]
+        limited = [stage for stage in stages if stage.answers[node] < stage.asked[node] - 1]
         sustained = (_sustained_rate(stage, [node]) / 2 for stage in limited[-1:])
         return min(FASTEST, max(SLOWEST, rate * share / 2, *sustained))
 

@@ -56,6 +56,8 @@ def run_round(
             break
         if stages.behind_a_policer:
             sender.slow_down(stages.behind_a_policer)
+        elif stages.network_changed and sender.pace_limit != memory.pace_limit:
+            sender.halve_pace()  # Losses that still come and go are the same policer's.
         packet = replace(flows.packet, size=stages.path_mtu or flows.packet.size)
         first = next_first_flow(flows.first) if stages.flows_are_stale else flows.first
         flows = Flows(topology, targets, packet, sources, first)

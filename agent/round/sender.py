@@ -110,6 +110,11 @@ class Sender:
             rate, only_steered = min(rate, earlier.rate / 2), only_steered and earlier.only_steered
         self.pace_limit, self._rates = PaceLimit(max(rate, LEAST_RATE), only_steered), AnswerRates()
 
+    def halve_pace(self) -> None:
+        """From now on, send half as fast as the present limit allows."""
+        if limit := self.pace_limit:
+            self.pace_limit = PaceLimit(max(limit.rate / 2, LEAST_RATE), limit.only_steered)
+
     def explore(self, batches: Sequence[Batch], *, share: float) -> dict[Probe, Outcome]:
         """Send probes whose silence means nothing, as many as fit."""
         room, fitting = self.share_of_budget(share), []

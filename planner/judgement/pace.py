@@ -19,7 +19,9 @@ def pace_log_odds(observations: Iterable[Observation], dispersion: float) -> dic
         elif seen.lost and seen.counts_packets:
             brisk[seen.probe] = seen
     return {
-        probe: _log_odds(brisk[probe], seen, dispersion) for probe, seen in gentle.items() if probe in brisk
+        probe: _log_odds(brisk[probe], seen, dispersion)
+        for probe, seen in gentle.items()
+        if probe in brisk
     }
 
 
