@@ -60,7 +60,8 @@ class AnswerRates:
         answers = sum(stage.answers[node] for stage in stages)
         if not answers:
             return SLOWEST
-        rate = answers / sum(stage.seconds for stage in stages)
+        # The first few answers say nothing of a rate: a policer saves up for them between stages.
+        rate = (answers - 2 * _POLICER_BURST) / sum(stage.seconds for stage in stages)
         share = answers / sum(stage.asked[node] for stage in stages)
         limited = [stage for stage in stages if stage.answers[node] < stage.asked[node] - 1]
         sustained = (_sustained_rate(stage, [node]) / 2 for stage in limited[-1:])

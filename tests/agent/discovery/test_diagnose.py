@@ -129,3 +129,10 @@ def test_the_next_run_knows_which_routers_answered():
     paths("10.1.0.5").save_habits(PathMemory(answering=a, mute=b))
     memory = paths("10.1.0.5").memory
     assert (memory.answering, memory.mute) == (a, b)
+
+
+def test_a_dead_branch_that_was_never_traced_is_placed_at_its_fork():
+    truth = network("s-a a-x a-y x-b y-b b-h")
+    options = options_for(truth, "tcp:443")
+    [fault] = diagnose(truth.nodes["h"].address, "y", truth=truth, options=options).result.faults
+    assert f"unmapped after {truth.nodes['a'].address}" in fault.candidates[0].name
