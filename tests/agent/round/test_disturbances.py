@@ -76,6 +76,18 @@ def test_a_local_firewall_gives_no_verdict():
     assert any("could not send" in note for note in result.notes)
 
 
+def test_answers_from_a_box_on_the_way_are_not_healthy():
+    chain = unnumbered(network("s-a a-b b-c c-h"))
+    host, box = (chain.nodes[name].address for name in "ha")
+    with running_lab(staged(chain, "c--h", steering="none")) as lab:
+        rule = f"type nat hook prerouting priority 0; ip daddr {host} dnat to {box}"
+        script = f"table ip test {{ chain c {{ {rule}; }}; }}"
+        lab.run(["nft", "-f", "-"], "a", input=script, check=True)
+        result = diagnose_now(lab)
+    assert result.status == "unknown"
+    assert any("answering in their place" in note for note in result.notes)
+
+
 def test_packets_that_were_not_sent_blame_nothing():
     topology = network(RING)
     with running_lab(staged(topology)) as lab:

@@ -1,7 +1,6 @@
 """Faults beside one another, and beside the habits that can hide them or pass for them."""
 
 import pytest
-from msgspec.structs import replace
 
 from tests.support.networks import leaf_spine, network, unnumbered
 from tests.support.rounds import likeliest, simulated_round, staged
@@ -44,14 +43,3 @@ def test_stale_sessions_of_a_nat_are_no_fault():
     assert result_of(CHAIN, **habits).status == "healthy"
     [fault] = result_of(CHAIN, "c--d", **habits).faults
     assert "c--d" in fault.names
-
-
-def test_answers_from_a_box_on_the_way_are_not_healthy():
-    truth = unnumbered(network("s-a a-b"))
-    believed = unnumbered(network("s-a a-b b-c c-h"))
-    silent = {"c": replace(believed.nodes["c"], address=None, role="router")}
-    believed = replace(believed, nodes=believed.nodes | truth.nodes | silent)
-    box = replace(truth.nodes["b"], aliases=(believed.nodes["h"].address,))
-    result = result_of(replace(truth, nodes=truth.nodes | {"b": box}), believed=believed)
-    assert result.status == "unknown"
-    assert any("answering in their place" in note for note in result.notes)
