@@ -33,8 +33,8 @@ class TraceLimits(NamedTuple):
     """How many of the targets that do not answer are traced."""
 
 
-# Six answers are what a Linux router gives at once.
-QUICK = TraceLimits(Effort(0.035, 2.0, answers_per_router=6), Effort(0.02, 3.0), silent_targets=6)
+# Five answers leave one of a Linux router's burst of six for the round that follows.
+QUICK = TraceLimits(Effort(0.07, 2.0, answers_per_router=5), Effort(0.02, 3.0), silent_targets=6)
 THOROUGH = TraceLimits(
     Effort(0.05, 8.0, answers_per_router=12), Effort(0.05, 8.0), silent_targets=12
 )
