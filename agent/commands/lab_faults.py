@@ -11,8 +11,8 @@ def command(specs: tuple[str, ...]) -> None:
     \b
     hopblame lab-faults core1--edge2@20%
     """
-    from agent.testbed.faults import parse_fault
+    from agent.testbed.faults import parse_faults
     from agent.testbed.lab.control import set_faults, surrounding_topology
 
     topology = surrounding_topology()
-    set_faults([parse_fault(spec, topology) for spec in specs])
+    set_faults(parse_faults(specs, topology))

@@ -68,6 +68,7 @@ def _require_element(name: str, topology_path: Path) -> None:
     from agent.files.yaml_document import suggestion
     from agent.topology.file import load_topology
 
-    elements = load_topology(topology_path).elements
+    topology = load_topology(topology_path)
+    elements = [*topology.elements, *topology.groups]
     if name not in elements:
         raise HopblameError(f"{name!r} is not in {topology_path}{suggestion(name, elements)}")

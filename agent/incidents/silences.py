@@ -23,7 +23,7 @@ class Maintenance:
     def update(self, at: datetime, faults: Iterable[Fault], topology: Topology) -> None:
         """Take in a round: windows begin and end, and cover what its faults cut off."""
         self._covered = {
-            silence: self._covered.get(silence) or with_their_links([silence.element], topology)
+            silence: self._covered.get(silence) or _elements_of(silence, topology)
             for silence in self.silences
             if silence.starts <= at < silence.ends
         }
@@ -35,3 +35,8 @@ class Maintenance:
     def covers(self, fault: Fault) -> bool:
         """Whether a window holds this fault's alert back."""
         return any(covered & fault.names for covered in self._covered.values())
+
+
+def _elements_of(silence: Silence, topology: Topology) -> set[str]:
+    name = silence.element
+    return with_their_links([name, *topology.groups.get(name, ())], topology)

@@ -79,6 +79,8 @@ def _findings(
         behind = ElementState("unreachable", fault=describe(fault))
         yield from ((name, behind) for name in fault.behind(topology))
     for fault in reversed(result.faults):
+        likeliest = fault.candidates[0]
+        yield from ((name, _suspect(fault, likeliest)) for name in likeliest.members)
         yield from ((each.name, _suspect(fault, each)) for each in fault.candidates)
 
 

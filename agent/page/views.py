@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from agent.page.layout import layout
 from planner.judgement.result import Fault
+from planner.network.parts import nodes_of
 from planner.network.topology import Topology
 
 NEIGHBOURHOOD = 16
@@ -49,7 +50,8 @@ def _view(topology: Topology, around: str | None, nodes: list[str]) -> View:
 
 
 def _neighbourhood(topology: Topology, fault: Fault) -> list[str]:
-    ends = (end for each in fault.candidates for end in each.ends or [each.name])
+    named = (name for each in fault.candidates for name in (each.name, *each.members))
+    ends = (end for name in named for end in sorted(nodes_of([name], topology)))
     suspects = [name for name in dict.fromkeys(ends) if name in topology.nodes][:MOST_SUSPECTS]
     return list(islice(_outward(topology, suspects), max(NEIGHBOURHOOD, len(suspects) + 6)))
 

@@ -1,13 +1,18 @@
 """Faults as people type them: NAME, NAME@20%, a>b and a>b@20%."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
 from agent.errors import HopblameError
 from agent.settings.quantities import Share
 from agent.testbed.scenario import StagedFault
 from planner.network.topology import Link, Topology
+
+
+def parse_faults(specs: Iterable[str], topology: Topology) -> list[StagedFault]:
+    """The faults that these texts describe. A group's name stands for each of its members."""
+    return [fault for spec in specs for fault in _of_members(spec, topology)]
 
 
 def parse_fault(spec: str, topology: Topology) -> StagedFault:
@@ -22,10 +27,7 @@ def parse_fault(spec: str, topology: Topology) -> StagedFault:
     if len(readings) > 1:
         choices = " or ".join(repr(f"{each}>{end}" if end else each) for each, end in readings)
         raise HopblameError(f"fault {spec!r} fits several links; write {choices}")
-    try:
-        return StagedFault(readings[0][0], float(Share.parse(loss)), readings[0][1])
-    except ValueError as error:
-        raise HopblameError(f"fault {spec!r}: {error}") from None
+    return StagedFault(readings[0][0], _share(loss, spec), readings[0][1])
 
 
 def require_node(name: str, topology: Topology) -> str:
@@ -43,6 +45,21 @@ def require_link(text: str, topology: Topology) -> str:
     if not links:
         raise HopblameError(_missing("link", text, topology.links))
     return links[0]
+
+
+def _of_members(spec: str, topology: Topology) -> list[StagedFault]:
+    name, _, loss = (spec, "", "100%") if spec in topology.groups else spec.rpartition("@")
+    if _readings(spec, topology) or name.strip() not in topology.groups:
+        return [parse_fault(spec, topology)]
+    share = _share(loss, spec)
+    return [StagedFault(member, share) for member in topology.groups[name.strip()]]
+
+
+def _share(loss: str, spec: str) -> float:
+    try:
+        return float(Share.parse(loss))
+    except ValueError as error:
+        raise HopblameError(f"fault {spec!r}: {error}") from None
 
 
 def _readings(text: str, topology: Topology) -> list[tuple[str, str | None]]:
@@ -83,7 +100,7 @@ def _why_unknown(text: str, topology: Topology) -> str:
             return f"no link joins {near!r} and {far!r}"
     for near, far in _splits(text, "-?>"):
         return _missing("node", far if near in topology.nodes else near, topology.nodes)
-    return _missing("node or link", text, topology.elements)
+    return _missing("node or link", text, [*topology.groups, *topology.elements])
 
 
 def _missing(kind: str, name: str, known: Collection[str]) -> str:

@@ -5,7 +5,7 @@ from planner.judgement.result import Candidate, Fault, HarmlessCause
 
 MODE_WORDS = {"down": "is down", "lossy": "loses {loss}"}
 
-_KIND_WORDS = {"way-back": "the", "group": "links"}
+_KIND_WORDS = {"way-back": "the"}
 
 HARMLESS_WORDS = {
     "mute": "{name} not answering",
@@ -27,7 +27,8 @@ def effect_of(fault: Fault) -> str:
 
 def words_for(candidate: Candidate) -> str:
     """A candidate with its kind, such as "link a--b" or "the way back from b"."""
-    return f"{_KIND_WORDS.get(candidate.kind, candidate.kind)} {candidate.name}"
+    kind = "links" if candidate.is_set_of_tried_links else candidate.kind
+    return f"{_KIND_WORDS.get(kind, kind)} {candidate.name}"
 
 
 def name_of(cause: Fault | HarmlessCause) -> str:

@@ -76,6 +76,8 @@ def _reasons(fault: Fault, verdict: Verdict) -> Iterator[str]:
     yield click.style(describe(fault), bold=True)
     if len(fault.candidates) > 3:
         yield _row("candidates", listed([each.name for each in fault.candidates]))
+    if members := verdict.topology.groups.get(fault.candidates[0].name):
+        yield _row("members", listed(members))
     if fault.unreachable:
         yield _row("unreachable", listed(fault.unreachable))
     failed = verdict.failed_by(fault)

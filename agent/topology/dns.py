@@ -79,7 +79,7 @@ def resolved(
         if remark:
             notes.setdefault(remark, []).append(host)
         nodes[name] = replace(nodes[name], address=address)
-    fresh = Topology(topology.station, nodes, topology.links)
+    fresh = replace(topology, nodes=nodes)
     unresolved = {name: host for name, host in hosts.items() if host not in answers}
     current = previous if previous and previous == fresh else fresh
     return Resolved(current, tuple(remarks(notes)), unresolved)

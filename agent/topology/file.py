@@ -1,7 +1,7 @@
 """Reading the topology file."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, get_args
@@ -15,6 +15,7 @@ from planner.network.topology import IpProtocol, Link, Node, Role, Topology, def
 
 MAX_NODES = 60_000
 MAX_LINKS = 200_000
+MAX_GROUPS = 10_000
 MAX_NAME_LENGTH = 255
 MAX_COST = 1e9
 
@@ -44,6 +45,7 @@ class _File(Struct, forbid_unknown_fields=True):
     station: str
     nodes: dict[str, Any]
     links: list[Any] | None = None
+    groups: dict[str, Any] | None = None
 
 
 def load_topology(path: Path) -> Topology:
@@ -62,20 +64,20 @@ class _Reader:
         self._nodes: dict[str, Node] = {}
         self._links: dict[str, Link] = {}
         self._owners: dict[str, str] = {}
-        self._parallels: Counter[frozenset[str]] = Counter()
+        self._between: defaultdict[frozenset[str], list[str]] = defaultdict(list)
 
     def topology(self) -> Topology:
         file = self._document.convert(self._document.data or {}, _File)
-        if len(file.nodes) > MAX_NODES:
-            raise self._document.error(("nodes",), f"more than the limit of {MAX_NODES:,} nodes")
-        if len(file.links or ()) > MAX_LINKS:
-            raise self._document.error(("links",), f"more than the limit of {MAX_LINKS:,} links")
+        for key, limit in ("nodes", MAX_NODES), ("links", MAX_LINKS), ("groups", MAX_GROUPS):
+            if len(getattr(file, key) or ()) > limit:
+                raise self._document.error((key,), f"more than the limit of {limit:,} {key}")
         for name, entry in file.nodes.items():
             self._add_node(name, entry, ("nodes", name))
         for index, entry in enumerate(file.links or ()):
             self._add_link(entry, ("links", index))
         self._require_node(file.station, ("station",))
-        return Topology(file.station, self._nodes, self._links)
+        groups = {name: self._group(name, entry) for name, entry in (file.groups or {}).items()}
+        return Topology(file.station, self._nodes, self._links, groups)
 
     def _add_node(self, name: str, value: object, place: KeyPath) -> None:
         self._check_name(name, place)
@@ -128,9 +130,9 @@ class _Reader:
         if not all(0 < each <= MAX_COST for each in cost):
             problem = f"cost: write a number above 0 and at most {MAX_COST:,.0f}"
             raise self._document.error((*place, "cost"), problem)
-        pair = frozenset(entry.ends)
-        name = entry.name or default_link_name(entry.ends, self._parallels[pair])
-        self._parallels[pair] += 1
+        parallels = self._between[frozenset(entry.ends)]
+        name = entry.name or default_link_name(entry.ends, len(parallels))
+        parallels.append(name)
         if entry.name:
             self._check_name(name, place)
         if name in self._nodes or name in self._links:
@@ -148,6 +150,32 @@ class _Reader:
             cost=cost,
             standby=self._boolean(entry.standby, (*place, "standby")),
         )
+
+    def _group(self, name: str, value: object) -> tuple[str, ...]:
+        place = "groups", name
+        self._check_name(name, place)
+        if name in self._nodes or name in self._links:
+            raise self._document.error(place, f"{name!r} is taken; give this group another name")
+        members = [value] if isinstance(value, str) else value
+        if not (members and isinstance(members, list) and all(type(m) is str for m in members)):
+            raise self._document.error(place, f"{name}: list its nodes and links, as [a, a--b]")
+        found = (self._member(each, place) for each in members)
+        return tuple(dict.fromkeys(found))
+
+    def _member(self, typed: str, place: KeyPath) -> str:
+        """A node's or a link's name. A link may also go by its ends, in either order."""
+        if typed in self._nodes or typed in self._links:
+            return typed
+        ends = frozenset(end.strip() for end in typed.split("--"))
+        match self._between.get(ends, []):
+            case [only]:
+                return only
+            case []:
+                fix = suggestion(typed, [*self._nodes, *self._links])
+                raise self._document.error(place, f"{typed!r} is no node and no link{fix}")
+            case several:
+                choices = " or ".join(map(repr, several))
+                raise self._document.error(place, f"{typed!r} fits several links; write {choices}")
 
     def _check_name(self, name: str, place: KeyPath) -> None:
         if not 0 < len(name) <= MAX_NAME_LENGTH or _CONTROL_CHARACTER.search(name):

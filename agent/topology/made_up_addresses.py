@@ -35,7 +35,7 @@ def with_addresses(topology: Topology, family: Family = "ipv4") -> Topology:
         for index, (name, link) in enumerate(topology.links.items())
         if all(nodes[end].spends_hop_limit for end in link.ends)
     }
-    return Topology(topology.station, nodes, topology.links | links)
+    return replace(topology, nodes=nodes, links=topology.links | links)
 
 
 def _with_station_address(topology: Topology) -> Topology:

@@ -1,4 +1,4 @@
-"""Writing the topology file: one line for each node and link, with defaults left out."""
+"""Writing the topology file: one line for each node, link and group, with defaults left out."""
 
 import re
 from collections import Counter
@@ -17,12 +17,19 @@ def topology_yaml(topology: Topology) -> str:
     lines += [f"  {node_line(node)}" for node in topology.nodes.values()]
     lines += ["links:" if topology.links else "links: []"]
     lines += [f"  - {inline_yaml(entry)}" for entry in link_entries(topology)]
+    lines += ["groups:"] if topology.groups else []
+    lines += [f"  {keyed_line(*group)}" for group in topology.groups.items()]
     return "\n".join(lines) + "\n"
 
 
 def node_line(node: Node) -> str:
     """A node's line under `nodes`, without its indent."""
-    key, entry = inline_yaml(node.name), inline_yaml(_node_entry(node))
+    return keyed_line(node.name, _node_entry(node))
+
+
+def keyed_line(name: str, value: object) -> str:
+    """A line under `nodes` or `groups`, without its indent."""
+    key, entry = inline_yaml(name), inline_yaml(value)
     return f"{key}: {entry}" if len(key) < _LONGEST_SIMPLE_KEY else f"? {key}\n  : {entry}"
 
 

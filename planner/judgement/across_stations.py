@@ -86,7 +86,7 @@ def with_their_coverage(verdict: Verdict, peers: Sequence[StationEvidence]) -> R
 
 def _without_groups(fault: Fault) -> Fault:
     """Stations that reach a router by different links would else make a rival of those."""
-    single = [each for each in fault.candidates if each.kind != "group"]
+    single = [each for each in fault.candidates if not each.is_set_of_tried_links]
     if len(single) == len(fault.candidates):
         return fault
     return replace(fault, candidates=tuple(replace(each, probability=1.0) for each in single))

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 from planner.measurements.exposures import (
     CROSSING,
     DIRECTIONS,
+    GROUPS,
     LINKS,
     NODES,
     SUBNETS,
@@ -170,12 +171,17 @@ KINDS = [
     CauseKind("bypassed-node", NODES, PINNED, DROPS_ALL, 0.25, "down"),
     CauseKind("dead-subnet", SUBNETS, CROSSING, DROPS_ALL, 0.35, "down"),
     CauseKind("dead-way-back", WAYS_BACK, CROSSING, DROPS_ALL, 0.35, "down"),
+    # A group is rarer than any one of its members, and far likelier than two of them by chance.
+    CauseKind("dead-group", GROUPS, CROSSING, DROPS_ALL, 0.1, "down"),
+    CauseKind("bypassed-group", GROUPS, PINNED, DROPS_ALL, 0.035, "down"),
+    CauseKind("unplugged-group", GROUPS, PINNED_OR_ON_THE_LINK, DROPS_ALL, 0.035, "down"),
     # Partial loss comes from optics and cables more often than from a whole router.
     CauseKind("lossy-node", NODES, CROSSING, DROPS_SOME, 0.3, "lossy"),
     CauseKind("lossy-direction", DIRECTIONS, CROSSING, DROPS_SOME, 0.02, "lossy"),
     CauseKind("lossy-link", LINKS, CROSSING, DROPS_SOME, 0.4, "lossy"),
     CauseKind("lossy-subnet", SUBNETS, CROSSING, DROPS_SOME, 0.4, "lossy"),
     CauseKind("lossy-way-back", WAYS_BACK, CROSSING, DROPS_SOME, 0.7, "lossy"),
+    CauseKind("lossy-group", GROUPS, CROSSING, DROPS_SOME, 0.05, "lossy"),
     MUTE,
     IGNORING,
     POLICING,

@@ -116,8 +116,8 @@ def _fault(explanation: "BestExplanation", suspect: "Suspect", silent: set[str])
     candidates = tuple(sorted(unordered, key=lambda c: (-round(c.probability, 3), c.kind, c.name)))
     if cause.loss == 1:
         cut_off = {evidence.observations[index].target for index in suspect.explained} & silent
-        unreachable = tuple(sorted(cut_off - suspect.candidates.keys()))
-        fault = Fault(mode, 1.0, candidates, unreachable)
+        blamed = {*suspect.candidates, *candidates[0].members}
+        fault = Fault(mode, 1.0, candidates, tuple(sorted(cut_off - blamed)))
         failed = [evidence.observations[index] for index in suspect.own_failures]
         is_crossed = cause.kind.packets is CROSSING
         return with_links_as_rival(fault, failed, evidence.topology) if is_crossed else fault

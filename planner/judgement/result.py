@@ -27,7 +27,12 @@ class Candidate(Struct, frozen=True, omit_defaults=True):
     direction: tuple[str, str] | None = None
     """From and to, when a link is seen to drop in one direction only."""
     members: tuple[str, ...] = ()
-    """The links that a subnet or a group stands for."""
+    """The nodes and links that a subnet or a group stands for."""
+
+    @property
+    def is_set_of_tried_links(self) -> bool:
+        """Whether it is a group that a round has made up, and not one of the topology's."""
+        return self.kind == "group" and self.name == " and ".join(self.members)
 
 
 class Fault(Struct, frozen=True, omit_defaults=True):
@@ -63,7 +68,7 @@ class Fault(Struct, frozen=True, omit_defaults=True):
 
     def causes(self, candidate: Candidate, topology: Topology) -> list[Cause]:
         """What it would be if this candidate were to blame. Nothing, if that no longer exists."""
-        if candidate.members:
+        if candidate.members and candidate.name not in topology.groups:
             links = (Candidate("link", name, candidate.probability) for name in candidate.members)
             return [cause for link in links for cause in self.causes(link, topology)]
         name = (

@@ -71,6 +71,12 @@ SUBNETS = PartSets(
         for name, links in shared_subnets(topology)
     ),
 )
+GROUPS = PartSets(
+    "group",
+    lambda topology: (
+        (name, sorted(parts_of(topology, members))) for name, members in topology.groups.items()
+    ),
+)
 WAYS_BACK = PartSets(
     "way-back", lambda topology: ((way, (way,)) for way in map(way_back, topology.nodes))
 )

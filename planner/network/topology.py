@@ -52,12 +52,14 @@ class Link(Struct, frozen=True):
         return self.cost[self.ends.index(end)]
 
 
-class Topology(Struct, frozen=True, dict=True):
-    """Nodes and links by name, seen from one station. No node and link share a name."""
+class Topology(Struct, frozen=True, dict=True, omit_defaults=True):
+    """Nodes and links by name, seen from one station. No node, link or group shares a name."""
 
     station: str
     nodes: dict[str, Node]
     links: dict[str, Link]
+    groups: dict[str, tuple[str, ...]] = {}
+    """Nodes and links that fail together, such as those of one duct, site or power feed."""
 
     def __hash__(self) -> int:
         return hash((self.station, len(self.nodes), len(self.links)))

@@ -139,4 +139,4 @@ def _with_roles(topology: Topology, switches: frozenset[str], routers: frozenset
         return topology
     roles = dict.fromkeys(switches, "switch") | dict.fromkeys(routers, "router")
     nodes = {name: replace(topology.nodes[name], role=role) for name, role in roles.items()}
-    return Topology(topology.station, topology.nodes | nodes, topology.links)
+    return replace(topology, nodes=topology.nodes | nodes)

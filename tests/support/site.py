@@ -20,7 +20,7 @@ from agent.round.warm_up import load_kernels
 from agent.service.lifecycle import Service
 from agent.settings.config import load_config
 from agent.store import Store
-from agent.testbed.faults import parse_fault
+from agent.testbed.faults import parse_faults
 from agent.testbed.scenario import Scenario
 from agent.testbed.simulator import SimulatedBackend
 from agent.topology.writer import topology_yaml
@@ -105,7 +105,7 @@ class Site:
 
     def stage(self, *specs, **habits):
         """Replace the network's faults, and any other fields of its scenario."""
-        faults = tuple(parse_fault(spec, self.topology) for spec in specs)
+        faults = tuple(parse_faults(specs, self.topology))
         self.backend.scenario = replace(self.backend.scenario, faults=faults, **habits)
 
     @contextmanager

@@ -13,7 +13,7 @@ from agent.commands.shared.flags import Command
 from agent.errors import HopblameError
 from agent.settings.options import Steering
 from agent.settings.quantities import Share
-from agent.testbed.faults import parse_fault, require_link, require_node
+from agent.testbed.faults import parse_faults, require_link, require_node
 from agent.testbed.scenario import Lan, Scenario
 from agent.topology.made_up_addresses import Family, with_addresses
 from planner.network.topology import Topology
@@ -136,7 +136,7 @@ def scenario_from(topology: Topology, steering: Steering, flags: Mapping[str, An
 
     return Scenario(
         topology,
-        faults=tuple(parse_fault(spec, topology) for spec in flags["fault"]),
+        faults=tuple(parse_faults(flags["fault"], topology)),
         steering=steering,
         refusing=nodes("refuse_steering"),
         mute=nodes("mute"),

@@ -35,7 +35,7 @@ def with_fitted_costs(
         ties = step > 0 and (far in in_use or far not in known)
         cost = min(step if ties else abs(step) + 1, MAX_COST)
         links[link.name] = replace(link, cost=(cost, cost))
-    return Topology(topology.station, topology.nodes, links)
+    return replace(topology, links=links)
 
 
 def _distances(topology: Topology, links: Collection[str]) -> dict[str, float]:

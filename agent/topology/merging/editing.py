@@ -9,7 +9,7 @@ import yaml
 from agent.errors import FileError
 from agent.files.yaml_document import KeyPath, YamlDocument
 from agent.topology.file import topology_in
-from agent.topology.writer import inline_yaml, link_entries, node_line, topology_yaml
+from agent.topology.writer import inline_yaml, keyed_line, link_entries, node_line, topology_yaml
 from planner.network.topology import Topology
 
 
@@ -29,9 +29,12 @@ def difference(old: Topology, new: Topology, names: Mapping[str, str]) -> Differ
     pairs = [(entry, after[names[name]]) for name, entry in before.items() if name in names]
     if old.station and old.station != new.station:
         pairs.insert(0, (_station_entry(old), _station_entry(new)))
+    groups = [(_group_entry(old, name), _group_entry(new, name)) for name in old.groups]
+    pairs += [(was, now) for was, now in groups if now]
+    gone = [entry for name, entry in before.items() if name not in names]
     return Difference(
         added=[entry for name, entry in after.items() if name not in remaining],
-        removed=[entry for name, entry in before.items() if name not in names],
+        removed=gone + [was for was, now in groups if not now],
         changed=[(was, now) for was, now in pairs if was != now],
     )
 
@@ -56,6 +59,10 @@ def _entries(topology: Topology) -> dict[str, str]:
     return nodes | dict(zip(topology.links, links, strict=True))
 
 
+def _group_entry(topology: Topology, name: str) -> str:
+    return keyed_line(name, topology.groups[name]) if name in topology.groups else ""
+
+
 def _station_entry(topology: Topology) -> str:
     return f"station: {inline_yaml(topology.station)}"
 
@@ -64,7 +71,11 @@ def _patched(lines: "_Lines", old: Topology, new: Topology, names: Mapping[str, 
     before, after = _entries(old), _entries(new)
     places: dict[str, KeyPath] = {name: ("nodes", name) for name in old.nodes}
     places |= {name: ("links", index) for index, name in enumerate(old.links)}
-    lines.divide([("station",), ("nodes",), ("links",), *places.values()])
+    groups = [("groups", name) for name in old.groups]
+    lines.divide([("station",), ("nodes",), ("links",), ("groups",), *places.values(), *groups])
+    for name, members in old.groups.items():
+        if new.groups.get(name) != members:
+            lines.replace(("groups", name), _group_entry(new, name))
     if old.station != new.station:
         lines.replace(("station",), _station_entry(new))
     for name, place in places.items():

@@ -250,7 +250,24 @@ class _Merge:
         names |= dict(zip(self._links, links, strict=False))
         station = names.get(self._ours.station) or their_names.get(self._theirs.station, "")
         absent = [names[name] for name in self._absent]
-        return MergeResult(Topology(station, nodes, links), names, their_names, absent, self._notes)
+        groups = _remaining_groups(self._ours, names, {*nodes, *links})
+        topology = Topology(station, nodes, links, groups)
+        return MergeResult(topology, names, their_names, absent, self._notes)
+
+
+def _remaining_groups(
+    topology: Topology, names: Mapping[str, str], taken: set[str]
+) -> dict[str, tuple[str, ...]]:
+    """The groups with their members' new names, less what has gone."""
+    groups = {
+        group: tuple(names[member] for member in members if member in names)
+        for group, members in topology.groups.items()
+    }
+    return {
+        free_name(group, taken, groups) if group in taken else group: members
+        for group, members in groups.items()
+        if members
+    }
 
 
 def _by_ends(topology: Topology, names: Mapping[str, str]) -> dict[tuple[str, str], list[Link]]:

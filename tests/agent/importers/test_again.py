@@ -195,3 +195,16 @@ def test_any_history_of_sources_loads_settles_and_keeps_comments(tmp_path_factor
         topology, _ = imported(folder, files)
     assert "  s: {}  # mine\n" in file.read_text()
     assert imported(folder, files)[0] == topology
+
+
+def test_groups_stay_and_lose_only_what_has_gone(file):
+    file.write_text(f"{EDITED}groups:\n  duct: [b--c, c--d]  # north\n  far: [d]\n  own: [mine]\n")
+    _, report = imported(file.parent, HEADER + "a,1,b,1,10\nb,2,c,1,10\nb,3,c,2,10\nc,4,e,1,1\n")
+    assert file.read_text().endswith("# the end\ngroups:\n  duct: [b--c]  # north\n  own: [mine]\n")
+    assert "far: [d]" in report["difference"]["removed"]
+
+
+def test_a_group_gives_way_to_a_new_node_of_its_name(file):
+    file.write_text(f"{EDITED}groups: {{e: [a, b]}}\n")
+    topology, _ = imported(file.parent, LINKS + "c,4,e,1,1\n")
+    assert topology.groups == {"e (2)": ("a", "b")}

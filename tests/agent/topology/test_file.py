@@ -79,6 +79,27 @@ def test_a_mistake_is_named_with_its_line(load, right, wrong, complaint):
         load(CLEAN.replace(right, wrong))
 
 
+def test_members_of_a_group_go_by_name_or_by_their_ends(load):
+    topology = load(f"{CLEAN}groups:\n  duct: [no--1.10#2, 010 -- 1.10, Zürich]\n  7: 010\n")
+    assert topology.groups == {"duct": ("no--1.10#2", "Zürich"), "7": ("010",)}
+    assert load(topology_yaml(topology)) == topology
+
+
+@pytest.mark.parametrize(
+    ("group", "complaint"),
+    [
+        ("duct: [Zurich]", "'Zurich' is no node and no link; did you mean 'Zürich'"),
+        ("duct: [1.10--no]", "fits several links; write 'no--1.10' or 'no--1.10#2'"),
+        ("duct: [[no, 1.10]]", "list its nodes and links"),
+        ("duct:", "list its nodes and links"),
+        ("Zürich: [no]", "'Zürich' is taken"),
+    ],
+)
+def test_a_mistake_in_a_group_is_named_with_its_line(load, group, complaint):
+    with pytest.raises(FileError, match=f":11: .*{complaint}"):
+        load(f"{CLEAN}groups:\n  {group}\n")
+
+
 def test_another_encoding_is_named(load):
     with pytest.raises(FileError, match=":9: this is not UTF-8"):
         load(CLEAN.encode("cp1252"))
