@@ -9,11 +9,12 @@ from planner.judgement.causes import ABSENT, MUTE, NOT_ANSWERING, Cause
 from planner.judgement.result import Candidate, Fault
 from planner.measurements.exposures import CROSSING
 from planner.measurements.observations import Observation
-from planner.network.parts import element_of
-from planner.network.topology import Topology
+from planner.network.parts import arc, element_of
+from planner.network.topology import Link, Topology
 from planner.parameters import USUAL_DISPERSION, Parameters
 
 if TYPE_CHECKING:
+    from planner.judgement.evidence import Evidence
     from planner.judgement.explanation import BestExplanation
     from planner.judgement.suspect import Suspect
 
@@ -111,7 +112,7 @@ def _fault(explanation: "BestExplanation", suspect: "Suspect", silent: set[str])
     cause, evidence = suspect.likeliest, explanation.evidence
     mode = cause.kind.mode
     assert mode
-    unordered = (_candidate(evidence.topology, suspect, name) for name in suspect.candidates)
+    unordered = (_candidate(evidence, suspect, name) for name in suspect.candidates)
     # Among equals a link comes first: links fail more often, and every station must agree.
     candidates = tuple(sorted(unordered, key=lambda c: (-round(c.probability, 3), c.kind, c.name)))
     if cause.loss == 1:
@@ -130,12 +131,25 @@ def _fault(explanation: "BestExplanation", suspect: "Suspect", silent: set[str])
     return Fault(mode, loss, candidates, (), interval)
 
 
-def _candidate(topology: Topology, suspect: "Suspect", name: str) -> Candidate:
+def _candidate(evidence: "Evidence", suspect: "Suspect", name: str) -> Candidate:
+    topology = evidence.topology
     cause, probability = suspect.likeliest_in(name), round(suspect.candidates[name], 4)
     noun = cause.kind.parts.noun
     if not (link := topology.links.get(name)):
         members = set(map(element_of, cause.parts(topology))) - {name}
         return Candidate(noun, name, probability, members=tuple(sorted(members)))
     toward = suspect.one_way_toward(link)
-    direction = (link.other_end(toward), toward) if toward else None
-    return Candidate(noun, name, probability, link.ends, direction)
+    if not (toward and _shows_direction(evidence.observations, link, toward)):
+        return Candidate(noun, name, probability, link.ends)
+    return Candidate(noun, name, probability, link.ends, (link.other_end(toward), toward))
+
+
+def _shows_direction(observations: Sequence[Observation], link: Link, toward: str) -> bool:
+    """Whether some probe surely crosses the other way, and some surely crosses one way only.
+
+    Equal-cost answers prove neither, since many routers hash them back the way that they came.
+    """
+    lossy, other = arc(link.name, toward), arc(link.name, link.other_end(toward))
+    chances = {(seen.chance_of(lossy), seen.chance_of(other)) for seen in observations}
+    is_crossed_one_way = not chances.isdisjoint([(1, 0), (0, 1)])
+    return is_crossed_one_way and any(chance == 1 for _, chance in chances)

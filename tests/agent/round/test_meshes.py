@@ -3,7 +3,7 @@
 import pytest
 
 from agent.text.verdict import describe
-from tests.support.networks import from_topohub, leaf_spine, network
+from tests.support.networks import from_topohub, leaf_spine, network, unnumbered
 from tests.support.rounds import simulated_round, staged
 from tests.support.site import Site
 
@@ -81,6 +81,12 @@ def test_loss_whose_direction_no_probe_can_tell_is_called_a_mean():
     chain = network("s-a a-b b-c")
     [fault] = simulated_round(staged(chain, "a>b@30%", steering="none")).result.faults
     assert "as a mean of both directions" in describe(fault)
+
+
+def test_answers_on_equal_cost_paths_give_no_direction():
+    scenario = staged(unnumbered(leaf_spine(2, 3)), "spine1>leaf2@50%", steering="none")
+    [fault] = simulated_round(scenario).result.faults
+    assert (fault.candidates[0].name, fault.candidates[0].direction) == ("leaf2--spine1", None)
 
 
 def test_what_lies_beyond_the_largest_hop_limit_is_unobserved_and_not_down():
