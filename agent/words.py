@@ -41,3 +41,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _printable(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
+
+
+def milliseconds(seconds: float) -> str:
+    """Such as "0.4 ms" or "1,250 ms"."""
+    return f"{seconds * 1000:,.{int(seconds < 0.00995)}f} ms"

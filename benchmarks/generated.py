@@ -19,6 +19,7 @@ from agent.testbed.scenario import Scenario
 from agent.text.verdict import probe_line, render
 from agent.topology.writer import topology_yaml
 from tests.generated.cases import Case, generate
+from tests.generated.modes import mode_of
 from tests.generated.running import Run, run_in_lab, simulate
 from tests.generated.scoring import OUTCOMES, Score, score
 
@@ -38,9 +39,12 @@ def main():
     parser.add_argument("--lab", action="store_true", help="Use real packets.")
     parser.add_argument("--command", default="hopblame", help="The one to run in the lab.")
     parser.add_argument("--plain", action="store_true", help="Give it no roles, ports or optional.")
+    parser.add_argument(
+        "--only-loss", action="store_true", help="Stage dead and lossy faults alone."
+    )
     args = parser.parse_args()
     runner = partial(run_in_lab, command=args.command, plain=args.plain) if args.lab else simulate
-    cases = _as_in_lab if args.lab else generate
+    cases = partial(_as_in_lab if args.lab else generate, only_loss=args.only_loss)
     if args.show is None:
         benchmark(args, runner, cases)
     else:
@@ -90,9 +94,9 @@ def show(case, runner):
     print(f"\n{_one_line(Row(case, run, score(case, run.report)))}")
 
 
-def _as_in_lab(seed):
+def _as_in_lab(seed, *, only_loss):
     """`diagnose-now` remembers the paths to bare targets, and nothing of a topology."""
-    case = generate(seed)
+    case = generate(seed, only_loss=only_loss)
     return dataclasses.replace(case, history=None) if case.written else case
 
 
@@ -117,7 +121,15 @@ def _one_line(row):
 
 def _fault_text(fault):
     direction = f">{fault.toward}" if fault.toward else ""
-    return fault.element + direction + (f"@{fault.loss:.0%}" if fault.loss < 1 else "")
+    stop = f"@{fault.reason}:{','.join(sorted(fault.destinations))}"
+    effects = {
+        "lossy": f"@{fault.loss:.0%}",
+        "slow": "@" + "-".join(f"{seconds * 1000:.0f}ms" for seconds in fault.delay or ()),
+        "mtu": f"@mtu:{fault.larger_than}",
+        "blocked": stop,
+        "loop": stop,
+    }
+    return fault.element + direction + effects.get(mode_of(fault), "")
 
 
 def _blame_text(fault):
@@ -128,8 +140,11 @@ def _blame_text(fault):
 def _kinds_of_fault(row):
     links, visible = row.case.scenario.topology.links, row.score.visible
     kinds = {
-        ("dead " if fault.loss == 1 else "lossy ")
-        + ("direction" if fault.toward else "link" if fault.element in links else "node")
+        f"{mode_of(fault)} "
+        + (
+            fault.reason
+            or ("direction" if fault.toward else "link" if fault.element in links else "node")
+        )
         for fault in visible
     }
     return [*kinds, f"{len(visible)} to see"]

@@ -34,5 +34,8 @@ class Backend(Protocol):
         An address is absent if it has no route, or only one into a tunnel that names no gateway.
         """
 
+    def mtus(self, addresses: Collection[str]) -> dict[str, int]:
+        """The MTU of the station's own interface toward each address that has a route."""
+
     def neighbours(self) -> dict[str, str]:
         """The MAC address, as in `02:00:5e:10:00:01`, of each neighbour that the station knows."""

@@ -9,6 +9,7 @@ from agent.backends import Backend
 from agent.discovery.remembered import RememberedPaths
 from agent.round.run import Round, run_round
 from agent.settings.options import Options
+from agent.settings.quantities import Duration
 from agent.topology.targets import Target, read_targets
 from planner.judgement.causes import MUTE
 from planner.paths.memory import PathMemory
@@ -16,7 +17,19 @@ from planner.paths.memory import PathMemory
 
 def diagnose_targets(targets: Sequence[str | Target], backend: Backend, options: Options) -> Round:
     """Diagnose the paths to these targets, and save them for the next outage."""
-    paths = RememberedPaths(read_targets(targets, None), backend, options)
+    done, paths = _round_on(read_targets(targets, None), backend, options)
+    slowest = max((seen.rtt_max or 0 for seen in done.observations), default=0)
+    if slowest > options.timeout and paths.has_gaps:
+        patient = replace(options, timeout=Duration(2 * slowest))
+        done, paths = _round_on(read_targets(targets, None), backend, patient)
+    paths.save_habits(done.memory)
+    return with_caveats(done, paths.notes(), paths.unresolved)
+
+
+def _round_on(
+    targets: Sequence[Target], backend: Backend, options: Options
+) -> tuple[Round, RememberedPaths]:
+    paths = RememberedPaths(targets, backend, options)
     if options.steering == "auto":
         # These may be other people's routers, which never agreed to source routing.
         options = replace(options, steering="none")
@@ -26,8 +39,7 @@ def diagnose_targets(targets: Sequence[str | Target], backend: Backend, options:
         paths.trace_trusted_paths()
         if (topology := paths.topology()) != done.topology:
             done = run_round(topology, backend, options, habits)
-    paths.save_habits(done.memory)
-    return with_caveats(done, paths.notes(), paths.unresolved)
+    return done, paths
 
 
 def with_caveats(done: Round, notes: Sequence[str], unresolved: Sequence[str] = ()) -> Round:
@@ -44,7 +56,7 @@ def _may_have_moved(done: Round, earlier: PathMemory) -> bool:
     result, topology = done.result, done.topology
     answered = set(map(topology.owner_of.get, earlier.answering))
     routers = {link.ends[0] for link in topology.links.values()}
-    outages = (fault for fault in result.faults if fault.status == "down")
+    outages = (fault for fault in result.faults if fault.mode == "down")
     bypassed = {name for fault in outages if not fault.unreachable for name in fault.names}
     silent = {each.name for each in result.harmless if each.kind == MUTE.name}
     return bool(result.route_changes or answered & silent or routers & bypassed)
@@ -52,7 +64,7 @@ def _may_have_moved(done: Round, earlier: PathMemory) -> bool:
 
 def _depends_on_the_flow(done: Round) -> bool:
     """Whether an outage takes only some of the packets that cross it, as on an unseen branch."""
-    outages = [fault for fault in done.result.faults if fault.status == "down"]
+    outages = [fault for fault in done.result.faults if fault.mode == "down"]
     answering = {seen.target for seen in done.observations if seen.kind == "ping" and seen.answered}
     return any(
         fault.candidates[0].kind == "subnet"

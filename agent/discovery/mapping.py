@@ -104,7 +104,7 @@ def find_paths(
 
 def _wait(answers: Mapping[str, Answer], options: Options, shortest: float) -> float:
     slowest = max((rtt for _, outcome in answers.values() for rtt in outcome.rtts), default=0)
-    return min(options.timeout, max(4 * slowest, shortest))
+    return max(2 * slowest, min(options.timeout, max(4 * slowest, shortest)))
 
 
 def _spans(

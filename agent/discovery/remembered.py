@@ -53,6 +53,11 @@ class RememberedPaths:
         self._trusted = [each for each in present if each.address not in due]
         self._fresh = self._trace([each for each in present if each.address in due])
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some target's way is unknown, as it did not answer in time."""
+        return bool(self._fresh.last_seen)
+
     def topology(self) -> Topology:
         """The remembered paths, and the traced part of the way to each target that has none."""
         fresh, graph = self._fresh, SpanGraph(self._fresh.spans)
@@ -109,7 +114,7 @@ class RememberedPaths:
         )
 
     def save_habits(self, memory: PathMemory) -> None:
-        """Keep what a round has learned of which routers answer."""
+        """Keep what a round has learned of which routers answer, and how soon."""
         self._saved.save_habits(self._destinations, memory)
 
     def _in_use(self, endpoints: Sequence[Endpoint]) -> list[Endpoint]:

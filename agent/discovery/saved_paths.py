@@ -15,8 +15,10 @@ from platformdirs import user_state_path
 from agent.errors import FileError
 from agent.files.text import read_text, write_text
 from agent.topology.addresses import family_of
+from planner.paths.delay_history import address_in
 from planner.paths.hop_facts import Span
 from planner.paths.memory import KnownPath, PathMemory
+from planner.paths.usual_delay import UsualDelay
 
 _MAX_PATHS = 20_000
 _FORGOTTEN_AFTER = 365 * 86400
@@ -48,6 +50,7 @@ class _Entry(Struct, frozen=True):
     probe: str | UnsetType = UNSET
     answering: frozenset[str] | UnsetType = UNSET
     mute: frozenset[str] | UnsetType = UNSET
+    delays: dict[str, UsualDelay] | UnsetType = UNSET
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -85,7 +88,8 @@ class SavedPaths:
         }
         answering = frozenset(address for each in entries for address in each.answering or ())
         mute = frozenset(address for each in entries for address in each.mute or ())
-        return PathMemory(paths, answering=answering, mute=mute)
+        delays = {key: usual for each in entries for key, usual in (each.delays or {}).items()}
+        return PathMemory(paths, answering=answering, mute=mute, delays=delays)
 
     def borrowed(self, destinations: Iterable[Destination]) -> set[str]:
         """The addresses whose saved path, if any, is that of another kind of probe."""
@@ -115,12 +119,17 @@ class SavedPaths:
         self._update(entries)
 
     def save_habits(self, destinations: Iterable[Destination], memory: PathMemory) -> None:
-        """Write which routers on the paths to these destinations answer, and which are mute."""
+        """Write which hops on the paths to these destinations answer and how soon, or are mute."""
+        delays: defaultdict[str, dict[str, UsualDelay]] = defaultdict(dict)
+        for key, usual in memory.delays.items():
+            delays[address_in(key)][key] = usual
         self._update(
             replace(
                 entry,
                 answering=memory.answering & entry.hops or UNSET,
                 mute=memory.mute & entry.hops or UNSET,
+                delays={k: v for hop in sorted(entry.hops) for k, v in delays[hop].items()}
+                or UNSET,
             )
             for entry in filter(None, map(self._own_entry, destinations))
         )

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from agent.backends import Backend
+from agent.round.degradation import run_check
+from agent.round.delay_check import DelayCheck
 from agent.round.sender import Sender
+from agent.round.size_check import SizeCheck
 from agent.round.stages import Stages
 from agent.settings.options import Options
 from planner.judgement.result import Seconds
@@ -40,38 +43,78 @@ def run_round(
     parameters: Parameters = _UNCALIBRATED,
     *,
     targets: Collection[str] = (),
+    only_lasting_delay: bool = False,
 ) -> Round:
     """Diagnose the network, or only the way to some of its nodes and links."""
-    started, inferring = time.monotonic(), 0.0
+    started = time.monotonic()
     sender = Sender(backend, options, memory.pace_limit)
-    sources = max(1, len(options.source))
-    flows = Flows(topology, targets, options.packet_type, sources, memory.first_flow)
+    flows = Flows(
+        topology, targets, options.packet_type, len(options.source) or 1, memory.first_flow
+    )
+    stages, wasted = _check_delivery(flows, sender, options, memory, parameters)
+    now = time.time()
+    delay = DelayCheck(stages, sender, options.detect_delay, now, only_lasting=only_lasting_delay)
+    size = SizeCheck(stages, sender)
+    degradations = [run_check(check, stages) for check in (delay, size)]
+    judgement = stages.judgement.with_degradations(degradations)
+    observations = [*stages.observations, *(s for each in degradations for s in each.observations)]
+    inferring = wasted + stages.seconds_inferring
+    planning = max(0.0, time.monotonic() - started - sender.seconds - inferring)
+    result = summarise(
+        stages.paths,
+        observations,
+        judgement,
+        error=options.target_error,
+        packets=sender.packets,
+        seconds=Seconds(*(round(each, 4) for each in (planning, sender.seconds, inferring))),
+        notes=[
+            *sender.notes,
+            *_size_notes(options.size, stages.paths.flows.packet.size),
+            *size.notes,
+        ],
+    )
+    memory = replace(stages.memory(now), delays=delay.usual_delays())
+    return Round(topology, result, observations, parameters, memory)
+
+
+def _check_delivery(
+    flows: Flows, sender: Sender, options: Options, memory: PathMemory, parameters: Parameters
+) -> tuple[Stages, float]:
+    """The first attempt that does not mislead, and the seconds that the others spent inferring."""
+    wasted = 0.0
     for attempts_left in reversed(range(MAX_ATTEMPTS)):
         stages = Stages(flows, sender, options, memory, parameters)
         stages.measure_paths()
         stages.send_plan()
         stages.follow_up(give_up_if_misled=attempts_left > 0)
-        inferring += stages.seconds_inferring
-        if not stages.is_misleading or sender.share_of_budget(1) < sender.packets.sent:
+        if not (attempts_left and stages.is_misleading):
+            _check_outages(stages, give_up_if_misled=attempts_left > 0)
+        is_spent = not attempts_left or sender.share_of_budget(1) < sender.packets.sent
+        if is_spent or not stages.is_misleading:
             break
+        wasted += stages.seconds_inferring
         if stages.behind_a_policer:
             sender.slow_down(stages.behind_a_policer)
         elif stages.network_changed and sender.pace_limit != memory.pace_limit:
             sender.halve_pace()  # Losses that still come and go are the same policer's.
         packet = replace(flows.packet, size=stages.path_mtu or flows.packet.size)
         first = next_first_flow(flows.first) if stages.flows_are_stale else flows.first
-        flows = Flows(topology, targets, packet, sources, first)
-    planning = max(0.0, time.monotonic() - started - sender.seconds - inferring)
-    result = summarise(
-        stages.paths,
-        stages.observations,
-        stages.judgement,
-        error=options.target_error,
-        packets=sender.packets,
-        seconds=Seconds(*(round(each, 4) for each in (planning, sender.seconds, inferring))),
-        notes=[*sender.notes, *_size_notes(options.size, stages.paths.flows.packet.size)],
-    )
-    return Round(topology, result, stages.observations, parameters, stages.memory(time.time()))
+        flows = flows.with_packets(packet, first)
+    return stages, wasted
+
+
+def _check_outages(stages: Stages, *, give_up_if_misled: bool) -> None:
+    """Make sure that what seems dead is not just late, or stopped by a router that lives."""
+    explanation = stages.judgement.explanation
+    if not (explanation and any(fault.status == "down" for fault in stages.judgement.faults)):
+        return
+    from agent.round.stop_check import trace_outages
+
+    stages.wait_out()
+    if not stages.waited_too_little:
+        trace_outages(stages, explanation)
+        if stages.judge_if_stopped():
+            stages.follow_up(give_up_if_misled=give_up_if_misled)
 
 
 def _size_notes(asked: int, sent: int) -> Iterator[str]:

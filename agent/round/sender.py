@@ -27,6 +27,10 @@ GENTLE_SECONDS = 4.0
 POLICED_SECONDS = 20.0
 """How long a stage may take behind a policer. It gets fewer packets if need be."""
 LEAST_RATE = 5.0
+OUTAGE_TIMEOUTS = 2.4
+"""No outage is reported until this many timeouts after the first ping. Full buffers hold 2 s."""
+LONGEST_WAIT = 10.0
+"""Seconds. Late answers stretch the timeout up to here."""
 _OVERDUE_SECONDS = 0.2
 
 
@@ -63,6 +67,11 @@ class Sender:
         return notes
 
     @property
+    def patience(self) -> float:
+        """The seconds after which a packet is lost: the timeout, or more if answers take longer."""
+        return max(self._options.timeout, min(LONGEST_WAIT, 1.5 * self._slowest_rtt))
+
+    @property
     def packets(self) -> PacketTotals:
         return PacketTotals(*(self._totals[name] for name in PacketTotals.__struct_fields__))
 
@@ -91,7 +100,7 @@ class Sender:
             room = min(room, max(len(planned), int(self.pace_limit.rate * POLICED_SECONDS)))
         planned = within(planned, room)
         batches, earlier = [self._batch(each, any_flow) for each in planned], self.planned_seconds
-        outcomes = self._exchange(batches, patient=patient)
+        outcomes = self._exchange(batches, self._wait(patient=patient))
         seconds = self.planned_seconds - earlier + GRACE_SECONDS
         self._rates.add(batches, outcomes, seconds)
         counted = {}
@@ -115,14 +124,30 @@ class Sender:
         if limit := self.pace_limit:
             self.pace_limit = PaceLimit(max(limit.rate / 2, LEAST_RATE), limit.only_steered)
 
-    def explore(self, batches: Sequence[Batch], *, share: float) -> dict[Probe, Outcome]:
+    def explore(
+        self, batches: Sequence[Batch], *, share: float, patient: bool = False
+    ) -> dict[Probe, Outcome]:
         """Send probes whose silence means nothing, as many as fit."""
         room, fitting = self.share_of_budget(share), []
         for batch in batches:
             if (room := room - batch.count) >= 0:
                 fitting.append(batch)
-        outcomes = self._exchange(fitting, patient=False)
+        outcomes = self._exchange(fitting, self._wait(patient=patient))
         return {batch.probe: outcome for batch, outcome in zip(fitting, outcomes, strict=True)}
+
+    def measure(self, batches: Sequence[Batch]) -> dict[Probe, Outcome]:
+        """Send probes whose times or sizes are evidence, as many as fit."""
+        return self.explore(batches, share=0.5)
+
+    def wait_out(self, silent: Probe) -> None:
+        """Let the round get old enough for an outage, while one more packet tries its way."""
+        [nothing] = self._backend.exchange([Batch(silent, 0)], 0)
+        needed = OUTAGE_TIMEOUTS * self._options.timeout
+        if 0 < (left := needed - (nothing.at - min(self._exchange_times))) < needed:
+            self._exchange([Batch(silent)][: self.share_of_budget(1)], left)
+
+    def mtus(self, addresses: Collection[str]) -> dict[str, int]:
+        return self._backend.mtus(addresses) if addresses else {}
 
     def station_routes(self, addresses: Collection[str]) -> HopFacts:
         """What the station's own tables say of the first hop toward each address."""
@@ -164,19 +189,19 @@ class Sender:
         packets = sum(batch.count for batch in batches)
         return max([packets / (self._options.rate or math.inf), *busy.values()])
 
-    def _exchange(self, batches: Sequence[Batch], *, patient: bool) -> list[Outcome]:
-        """Send, and wait the whole timeout if patient, or else a few of the slowest round trip."""
+    def _wait(self, *, patient: bool) -> float:
+        """The whole timeout, or else a few of the slowest round trip."""
+        return min(self.patience, math.inf if patient else GRACE_SECONDS + 3 * self._slowest_rtt)
+
+    def _exchange(self, batches: Sequence[Batch], timeout: float) -> list[Outcome]:
         if not batches:
             return []
         batches = [self._within_limit(_paced_for_its_answers(batch)) for batch in batches]
         seconds = self._sending_seconds(batches)
         self.planned_seconds += seconds
-        timeout = float(self._options.timeout)
-        if not patient:
-            timeout = min(timeout, GRACE_SECONDS + 3 * self._slowest_rtt)
         # An overdue answer means that inference will be needed, so load it during the wait.
         loader = threading.Timer(seconds + _OVERDUE_SECONDS, load_inference)
-        if patient:
+        if timeout >= self.patience:
             loader.start()
         started = time.monotonic()
         try:

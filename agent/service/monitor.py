@@ -102,6 +102,7 @@ class Monitor:
             memory=memory.without_refusals() if remeasure else memory,
             parameters=self._parameters(),
             targets=targets,
+            only_lasting_delay=True,
         )
         done = probe(topology)
         if any(fault.names.isdisjoint(known) for fault in done.result.faults):

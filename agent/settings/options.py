@@ -20,6 +20,9 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     detect_loss: Annotated[
         Share, Meta(description="The smallest loss to look for. It sets the packet budget.")
     ] = Share(0.1)
+    detect_delay: Annotated[
+        Duration, Meta(description="The smallest delay to look for, as added to a round trip.")
+    ] = Duration(0.02)
     target_error: Annotated[
         Share, Meta(description="The accepted chance of missing a loss that small in one round.")
     ] = Share(0.05)

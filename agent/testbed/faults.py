@@ -1,11 +1,11 @@
-"""Faults as people type them: NAME, NAME@20%, a>b and a>b@20%."""
+"""Faults as people type them: NAME or a>b, and after an @ what it does if it is not dead."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
 from agent.errors import HopblameError
-from agent.settings.quantities import Share
+from agent.testbed.effects import with_effect
 from agent.testbed.scenario import StagedFault
 from planner.network.topology import Link, Topology
 
@@ -18,16 +18,16 @@ def parse_faults(specs: Iterable[str], topology: Topology) -> list[StagedFault]:
 def parse_fault(spec: str, topology: Topology) -> StagedFault:
     """The fault that the text describes. Raises `HopblameError` with the fix."""
     # A name may itself hold `@`, `>` or `--`, so the whole text is tried as a name first.
-    name, loss = spec, "100%"
+    name, effect = spec, "100%"
     if "@" in spec and not _readings(spec, topology):
-        name, _, loss = spec.rpartition("@")
+        name, _, effect = spec.rpartition("@")
     readings = _readings(name, topology) or _readings(name.strip(), topology)
     if not readings:
         raise HopblameError(f"fault {spec!r}: {_why_unknown(name.strip(), topology)}")
     if len(readings) > 1:
         choices = " or ".join(repr(f"{each}>{end}" if end else each) for each, end in readings)
         raise HopblameError(f"fault {spec!r} fits several links; write {choices}")
-    return StagedFault(readings[0][0], _share(loss, spec), readings[0][1])
+    return _staged(*readings[0], effect, spec, topology)
 
 
 def require_node(name: str, topology: Topology) -> str:
@@ -48,18 +48,22 @@ def require_link(text: str, topology: Topology) -> str:
 
 
 def _of_members(spec: str, topology: Topology) -> list[StagedFault]:
-    name, _, loss = (spec, "", "100%") if spec in topology.groups else spec.rpartition("@")
+    name, _, effect = (spec, "", "100%") if spec in topology.groups else spec.rpartition("@")
     if _readings(spec, topology) or name.strip() not in topology.groups:
         return [parse_fault(spec, topology)]
-    share = _share(loss, spec)
-    return [StagedFault(member, share) for member in topology.groups[name.strip()]]
+    return [_staged(each, None, effect, spec, topology) for each in topology.groups[name.strip()]]
 
 
-def _share(loss: str, spec: str) -> float:
+def _staged(
+    element: str, toward: str | None, effect: str, spec: str, topology: Topology
+) -> StagedFault:
     try:
-        return float(Share.parse(loss))
+        fault = with_effect(StagedFault(element, toward=toward), effect, topology)
     except ValueError as error:
         raise HopblameError(f"fault {spec!r}: {error}") from None
+    for name in sorted(fault.destinations):
+        require_node(name, topology)
+    return fault
 
 
 def _readings(text: str, topology: Topology) -> list[tuple[str, str | None]]:

@@ -7,7 +7,8 @@ from agent.testbed.addresses import interface_address, is_ipv6, own_address
 from agent.testbed.hops import Hop, Path
 from agent.testbed.itinerary import Itineraries, Itinerary
 from agent.testbed.routing import Pick, Routing
-from agent.testbed.scenario import INITIAL_TTL, Scenario
+from agent.testbed.scenario import INITIAL_TTL, MTU, Scenario
+from planner.measurements.observations import StopReason
 from planner.measurements.probes import ErrorKind, Probe
 
 _MAX_WAYS = 1024
@@ -31,6 +32,8 @@ class RoundTrip(NamedTuple):
     """The address that the node answers to: the station's, or a NAT's."""
     share: float = 1.0
     """The share of the probe's packets that go this way."""
+    mtu: int | None = None
+    """What a "too big" says would fit."""
 
     @property
     def expired(self) -> bool:
@@ -73,9 +76,7 @@ class Forwarder:
         hashes_ports = self._scenario.hashing == "l4" and probe.protocol != "icmp"
         entropy = probe.flow if ipv6 or hashes_ports else 0
         there = self._itineraries.outward(probe, source, entropy, pick)
-        error: ErrorKind | None = None if there.arrived else "no-route"
-        if crossed := self._links_until_expiry(there.path, probe.ttl or INITIAL_TTL):
-            there, error = there.cut(crossed), "time-exceeded"
+        there, error, mtu = self._until_an_error(probe, there)
         out = there.path
         if there.translations and probe.flow in self._scenario.stale_flows:
             return RoundTrip(out[: there.translations[0][0]])
@@ -102,7 +103,26 @@ class Forwarder:
         seen_ttl = (
             reply_ttl if self._scenario.privileged or error or probe.protocol != "tcp" else None
         )
-        return RoundTrip(out, back, node, sender, error, seen_ttl, stamped, waypoints[0])
+        return RoundTrip(out, back, node, sender, error, seen_ttl, stamped, waypoints[0], mtu=mtu)
+
+    def _until_an_error(
+        self, probe: Probe, there: Itinerary
+    ) -> tuple[Itinerary, ErrorKind | None, int | None]:
+        """The way as far as the probe gets, the error that it draws there, and that one's MTU."""
+        error: ErrorKind | None = None
+        if not there.arrived:
+            error = "filtered" if self._reason(probe, there) == "filtered" else "no-route"
+        if crossed := self._links_until_expiry(there.path, probe.ttl or INITIAL_TTL):
+            there, error = there.cut(crossed), "time-exceeded"
+        for crossed, hop in enumerate(there.path) if self._scenario.link_mtu else ():
+            if probe.size > (mtu := self._scenario.link_mtu.get(hop.link.name, MTU)):
+                return there.cut(crossed), "too-big", mtu
+        return there, error, None
+
+    def _reason(self, probe: Probe, there: Itinerary) -> StopReason | None:
+        """That of the wrong route at which the probe's way ends, if it does."""
+        fault = there.path and self._routing.wrong_route(there.path[-1].to, probe.target)
+        return fault.reason if fault else None
 
     def _layer_3_hops(self, path: Path) -> Path:
         """The hops after which a node reads the IP header: all but those into a passed switch."""
@@ -137,6 +157,8 @@ class Forwarder:
         """Whether a packet that has no route vanishes without an error."""
         node, address = there.path[-1].to, (*probe.via, probe.target)[len(there.legs) - 1]
         if node in self._switches or node == self._topology.station:
+            return True
+        if self._reason(probe, there) == "silent":
             return True
         # Linux says nothing about a loose source route that it cannot follow.
         return bool(probe.via) and not (is_ipv6(address) and self._routing.knows(address))

@@ -7,7 +7,7 @@ from zlib import crc32
 from agent.testbed.addresses import interface_address, is_ipv6, own_address
 from agent.testbed.hops import Hop, Path
 from agent.testbed.routing import Pick, Routing
-from agent.testbed.scenario import Scenario
+from agent.testbed.scenario import INITIAL_TTL, Scenario
 from planner.measurements.probes import Probe
 
 
@@ -88,7 +88,8 @@ class Itineraries:
             source = translations[-1][1] if translations else source
             rest, arrived = self._path(node, source, address, entropy, pick)
             leaving = (n for n, hop in enumerate(rest) if hop.origin in scenario.nat)
-            if (index := next((n for n in leaving if n or path), None)) is None:
+            index = next((n for n in leaving if n or path), None)
+            if index is None or len(path) > INITIAL_TTL:
                 return way._replace(path=path + rest, arrived=arrived, translations=translations)
             translations += ((len(path) + index, self._outside(rest[index], is_ipv6(address))),)
             switches = self._routing.ospf.switches

@@ -7,7 +7,7 @@ from agent.testbed.addresses import elements_by_address
 from agent.testbed.hops import Path
 from agent.testbed.lans import Lans
 from agent.testbed.ospf_routes import OspfRoutes
-from agent.testbed.scenario import INITIAL_TTL, Scenario
+from agent.testbed.scenario import INITIAL_TTL, Scenario, StagedFault
 from agent.testbed.switching import adjacencies
 
 Pick = Callable[[int], int | None]
@@ -19,7 +19,14 @@ _TABLES_KEPT = 256
 class Routing:
     """Every node's next hops, around the `dead` elements that routing has noticed."""
 
-    def __init__(self, scenario: Scenario, dead: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        dead: frozenset[str] = frozenset(),
+        wrong_routes: tuple[StagedFault, ...] = (),
+    ) -> None:
+        self.wrong_routes = wrong_routes
+        self._wrong = {(f.router, node): f for f in wrong_routes for node in f.destinations}
         self.topology = topology = scenario.topology
         members = frozenset(member for lan in scenario.lans for member in lan.members)
         self.ospf = OspfRoutes(topology, dead, members)
@@ -45,6 +52,15 @@ class Routing:
             hops = self._advertised(node, address)
         return hops or (self.default_route if node == self.topology.station else [])
 
+    def wrong_route(self, node: str, address: str) -> StagedFault | None:
+        """The fault that overrides a node's `next_hops` to an address, if one does."""
+        return self._wrong.get((node, self.owner_of.get(address, "")))
+
+    def way_back(self, loop: StagedFault) -> Path:
+        """The hop by which a loop's router returns its packets."""
+        link = self.topology.links[loop.element]
+        return (self.ospf.hops[link.name, link.other_end(loop.router)],)
+
     def path(self, start: str, address: str, flow: int, pick: Pick) -> tuple[Path, bool]:
         """The hops of a packet whose headers hash to `flow`, and whether they reach the address.
 
@@ -52,7 +68,7 @@ class Routing:
         """
         if not self.knows(address):
             return (), False
-        is_plain = not (self.lans.of_member or self._per_packet)
+        is_plain = not (self.lans.of_member or self._per_packet or self._wrong)
         if is_plain and self._element_of[address] not in self.unrouted:
             path = self.ospf.path(start, address, flow)
             if path is not None:
@@ -66,7 +82,11 @@ class Routing:
         for _ in range(INITIAL_TTL + 1):
             if node == self.owner_of[address]:
                 return path, True
-            if not (choices := self.next_hops(node, address)):
+            if fault := self.wrong_route(node, address):
+                choices = [self.way_back(fault)] if fault.reason == "loop" else []
+            else:
+                choices = self.next_hops(node, address)
+            if not choices:
                 break
             index = pick(len(choices)) if node in self._per_packet and choices[1:] else None
             path += choices[self.ospf.hashed(node, flow, len(choices)) if index is None else index]

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from agent.settings.options import Steering
 from agent.testbed.addresses import own_address
+from planner.measurements.observations import StopReason
 from planner.network.topology import IpProtocol, Topology
 
 MTU = 9216
@@ -18,7 +19,7 @@ ERROR_BURST = 6
 
 
 class StagedFault(Struct, frozen=True):
-    """An element that drops packets without telling anyone."""
+    """An element that drops packets without telling anyone, delays them or misroutes them."""
 
     element: str
     loss: float = 1.0
@@ -28,6 +29,12 @@ class StagedFault(Struct, frozen=True):
     """Drop only IP packets of more than this many bytes."""
     dscp: int | None = None
     """Drop only this class."""
+    delay: tuple[float, float] | None = None
+    """The least and the most seconds that a queue adds. It fills at once, and then drains."""
+    reason: StopReason | None = None
+    destinations: frozenset[str] = frozenset()
+    """With a `reason`: the nodes whose packets a router stops. For a loop, the element is a link,
+    and the end that it is `toward` sends them back across it."""
     starts: float = 0.0
     ends: float = math.inf
     """Seconds on the staged network's clock."""
@@ -35,6 +42,16 @@ class StagedFault(Struct, frozen=True):
     def is_active(self, now: float) -> bool:
         """Whether it has started and not yet ended."""
         return self.starts <= now < self.ends
+
+    @property
+    def is_dead(self) -> bool:
+        """Whether it drops every packet, whatever its size or class."""
+        return self.loss == 1 and not self.larger_than and self.dscp is None
+
+    @property
+    def router(self) -> str:
+        """The node whose route is wrong, if it has a `reason`."""
+        return self.toward or self.element
 
     def is_bursty(self, burst: float) -> bool:
         """Whether runs of this mean length are longer than independent losses would make them."""
@@ -121,6 +138,12 @@ class Scenario(Struct, frozen=True):
     """For a host, the router in front of it that passes on probes to its own address (DNAT)."""
     unrouted_links: frozenset[str] = frozenset()
     """Links whose addresses are not advertised, so that only their ends have a route to them."""
+    latency: dict[str, float] = {}
+    """The seconds that long links take to cross."""
+    slow_to_answer: dict[str, float] = {}
+    """Nodes whose own answers wait up to so many seconds. The lab ignores this."""
+    link_mtu: dict[str, int] = {}
+    """Links between routers that carry smaller packets, and whose ends say "too big"."""
     lans: tuple[Lan, ...] = ()
     privileged: bool = True
     """Whether the station has raw sockets. Without, it cannot steer or ask for timestamps."""
@@ -130,15 +153,24 @@ class Scenario(Struct, frozen=True):
         return frozenset(
             fault.element
             for fault in self.faults
-            if self.rerouted and fault.is_active(now)
-            if fault.loss == 1 and not fault.larger_than and fault.dscp is None
+            if self.rerouted and fault.is_active(now) and fault.is_dead
         )
+
+    def wrong_routes(self, now: float) -> tuple[StagedFault, ...]:
+        """The active faults that block some destinations, or send their packets in a loop."""
+        return tuple(fault for fault in self.faults if fault.reason and fault.is_active(now))
+
+    @property
+    def delays(self) -> list[StagedFault]:
+        """The queues, with the long links as steady ones."""
+        steady = (StagedFault(link, 0, delay=(each, each)) for link, each in self.latency.items())
+        return [*(fault for fault in self.faults if fault.delay), *steady]
 
     @property
     def drops(self) -> list[StagedFault]:
-        """The faults, with the background loss as further ones."""
+        """The faults that drop what crosses them, with the background loss as further ones."""
         return [
-            *self.faults,
+            *(fault for fault in self.faults if fault.loss),
             *map(StagedFault, self.background_loss, self.background_loss.values()),
         ]
 

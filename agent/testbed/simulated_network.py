@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from agent.settings.options import Options
 from agent.testbed.addresses import is_ipv6, own_address
 from agent.testbed.bursts import BurstModel, Crossing
+from agent.testbed.delays import DelayModel, Floats
 from agent.testbed.forwarding import Forwarder, RoundTrip
 from agent.testbed.losses import LossModel, SizeAndClass
 from agent.testbed.routing import Routing
@@ -21,18 +22,17 @@ from planner.measurements.probes import Probe
 
 _TRIPS_KEPT_PER_ELEMENT = 16
 
-Floats = NDArray[np.float64]
 Packets = list[tuple[Probe, RoundTrip, slice]]
 """Each way of each probe, and where the packets that take it are in an exchange's arrays."""
 
 
 class SimulatedNetwork:
-    """A scenario's routes, round trips and losses."""
+    """A scenario's routes, round trips, losses and delays."""
 
-    def __init__(self, scenario: Scenario, dead: frozenset[str], options: Options) -> None:
-        self._routing = Routing(scenario, dead)
+    def __init__(self, scenario: Scenario, now: float, options: Options) -> None:
+        self._routing = Routing(scenario, scenario.avoided(now), scenario.wrong_routes(now))
         self._options = options
-        self._set_losses(scenario)
+        self._set_faults(scenario)
         topology = scenario.topology
         self._own_addresses = set(topology.addresses_of(topology.station))
         self._sources = {
@@ -44,22 +44,25 @@ class SimulatedNetwork:
         self._round_trips = lru_cache(kept)(Forwarder(scenario, self._routing).round_trips)
 
     def updated(self, scenario: Scenario, now: float) -> "SimulatedNetwork":
-        """The network for this scenario and time: this one, if only the losses have changed."""
-        old, avoided = self._scenario, scenario.avoided(now)
-        if avoided != self._routing.ospf.dead or (
-            replace(scenario, faults=old.faults, background_loss=old.background_loss) != old
+        """The network for this scenario and time: this one, if no path has changed."""
+        old, routing = self._scenario, self._routing
+        if (
+            scenario.avoided(now) != routing.ospf.dead
+            or scenario.wrong_routes(now) != routing.wrong_routes
+            or replace(scenario, faults=old.faults, background_loss=old.background_loss) != old
         ):
-            return SimulatedNetwork(scenario, avoided, self._options)
+            return SimulatedNetwork(scenario, now, self._options)
         if scenario is not old:
-            self._set_losses(scenario)
+            self._set_faults(scenario)
         return self
 
-    def _set_losses(self, scenario: Scenario) -> None:
+    def _set_faults(self, scenario: Scenario) -> None:
         self._scenario = scenario
         drops, burst, routes = scenario.drops, scenario.burst, self._routing.ospf
         self._losses = LossModel([each for each in drops if not each.is_bursty(burst)], routes)
         bursty = [each for each in drops if each.is_bursty(burst)]
         self._bursts = BurstModel(bursty, burst, routes) if bursty else None
+        self.delays = DelayModel(scenario, routes)
 
     @cached_property
     def station_tables(self) -> StationTables:

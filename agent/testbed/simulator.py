@@ -1,7 +1,6 @@
 """A backend that forwards packets through a scenario, on a clock of its own."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -11,13 +10,14 @@ from numpy.typing import NDArray
 
 from agent.settings.options import Options
 from agent.testbed.bursts import NEVER
+from agent.testbed.delays import Floats
 from agent.testbed.forwarding import RoundTrip
 from agent.testbed.late_replies import MAX_LATENESS, LateBatch, LateReplies
 from agent.testbed.limits import Limit, RateLimits
-from agent.testbed.scenario import Scenario
-from agent.testbed.simulated_network import Floats, Packets, SimulatedNetwork
+from agent.testbed.scenario import MTU, Scenario
+from agent.testbed.simulated_network import Packets, SimulatedNetwork
 from agent.testbed.timing import SimulatedPacer
-from planner.measurements.probes import Batch, IcmpError, Outcome, Probe
+from planner.measurements.probes import Batch, IcmpError, Outcome, Probe, sum_errors
 
 _SECONDS_PER_HOP = 0.0002
 _MEAN_JITTER = 0.00005
@@ -43,7 +43,7 @@ class SimulatedBackend:
         self._limits = RateLimits()
         self._random = np.random.default_rng(seed)
         self._pacer = SimulatedPacer(options, self._random)
-        self._network = SimulatedNetwork(scenario, scenario.avoided(0), options)
+        self._network = SimulatedNetwork(scenario, 0, options)
 
     def exchange(self, batches: Sequence[Batch], timeout: float) -> list[Outcome]:
         """One outcome for each batch. The clock moves on by the time that sending would take."""
@@ -74,11 +74,15 @@ class SimulatedBackend:
         """The MAC of each address in the station's neighbour table."""
         return self._current_network().station_tables.neighbours()
 
+    def mtus(self, addresses: Collection[str]) -> dict[str, int]:
+        """The MTU of the station's interface toward each address."""
+        return dict.fromkeys(addresses, MTU)
+
     def paths(self, probe: Probe) -> list[RoundTrip]:
         """Every way on which the probe would now be answered or expire, if nothing were lost."""
         network = self._current_network()
         trips = [] if network.send_error(probe) else network.round_trips(probe)
-        return [trip for trip in trips if trip.node and trip.error != "no-route"]
+        return [trip for trip in trips if trip.node and (trip.expired or not trip.error)]
 
     def _current_network(self) -> SimulatedNetwork:
         self._network = self._network.updated(self.scenario, self.clock)
@@ -92,6 +96,8 @@ class SimulatedBackend:
         answered = self._answered(packets, times)
         hops = np.repeat([len(trip.out) + len(trip.back) for _, trip, _ in packets], counts)
         rtts = hops * _SECONDS_PER_HOP + self._random.exponential(_MEAN_JITTER, len(times))
+        for _, trip, span in packets if self._network.delays else ():
+            rtts[span] += self._network.delays.added(trip, times[span], self._random)
         deadline = times.max() + timeout
         arrivals = times + rtts
         late = answered & (deadline < arrivals) & (arrivals <= deadline + MAX_LATENESS)
@@ -167,7 +173,7 @@ def _outcome(trip: RoundTrip, at: float, rtts: tuple[float, ...], lost: int = 0)
         return Outcome(lost=lost, at=at)
     if trip.error:
         return Outcome(
-            errors=(IcmpError(trip.error, trip.responder, len(rtts)),),
+            errors=(IcmpError(trip.error, trip.responder, len(rtts), trip.mtu),),
             lost=lost,
             responders=(trip.responder,),
             reply_ttl=trip.reply_ttl if trip.expired else None,
@@ -188,13 +194,10 @@ def _outcome(trip: RoundTrip, at: float, rtts: tuple[float, ...], lost: int = 0)
 def _merged(parts: list[Outcome]) -> Outcome:
     """One outcome for the packets of a batch that took several ways."""
     parts = sorted(parts, key=lambda part: (not part.answered, not part.expired))
-    errors = Counter(
-        (error.kind, error.sender) for p in parts for error in p.errors for _ in range(error.count)
-    )
     return Outcome(
         answered=sum(part.answered for part in parts),
         lost=sum(part.lost for part in parts),
-        errors=tuple(IcmpError(kind, sender, count) for (kind, sender), count in errors.items()),
+        errors=sum_errors([error for part in parts for error in part.errors]),
         responders=tuple(dict.fromkeys(chain.from_iterable(part.responders for part in parts))),
         reply_ttl=parts[0].reply_ttl,
         rtts=tuple(chain.from_iterable(part.rtts for part in parts)),

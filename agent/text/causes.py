@@ -1,9 +1,21 @@
 """The words for each mode of fault, and for each harmless kind of cause."""
 
-from agent.words import percent
+from agent.words import milliseconds, percent
 from planner.judgement.result import Candidate, Fault, HarmlessCause
 
-MODE_WORDS = {"down": "is down", "lossy": "loses {loss}"}
+MODE_WORDS = {
+    "down": "is down",
+    "blocked": "{reason}",
+    "loop": "send packets in a loop",
+    "lossy": "loses {loss}",
+    "slow": "adds {delay}",
+    "mtu": "drops packets of more than {mtu} bytes, and does not say so",
+}
+_REASON_WORDS = {
+    "no-route": "has no route to some destinations",
+    "filtered": "rejects the packets for some destinations",
+    "silent": "drops the packets for some destinations, and does not say so",
+}
 
 _KIND_WORDS = {"way-back": "the"}
 
@@ -17,12 +29,26 @@ HARMLESS_WORDS = {
     "filtered-link-addresses": "a filter on the link addresses of {name}",
     "unrouted-links": "unrouted link addresses",
     "refused-steering": "{name} refusing steering",
+    "slow-answers": "{name} being slow to answer",
+    "slow-steering": "{name} being slow with steered packets",
+    "narrow-answers": "{name} ignoring large probes",
+    "narrow-steering": "{name} dropping large steered packets",
 }
 
 
 def effect_of(fault: Fault) -> str:
     """What a fault does, to follow its element's name: "is down", or "loses 20%"."""
-    return MODE_WORDS[fault.mode].format(loss=percent(fault.loss))
+    return MODE_WORDS[fault.mode].format(
+        loss=percent(fault.loss),
+        reason=_REASON_WORDS.get(fault.reason or ""),
+        delay=delay_of(fault),
+        mtu=fault.mtu,
+    )
+
+
+def delay_of(fault: Fault) -> str:
+    """Such as "75 ms (jitter 25 ms)"."""
+    return f"{milliseconds(fault.delay or 0)} (jitter {milliseconds(fault.jitter or 0)})"
 
 
 def words_for(candidate: Candidate) -> str:

@@ -1,37 +1,53 @@
 """A round's result as text: the verdict first, then why, then what was not checked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import click
 
-from agent.text.causes import effect_of, words_for
-from agent.words import counted, listed, percent
-from planner.judgement.result import Fault, ProbeReport, Result
+from agent.text.causes import delay_of, effect_of, words_for
+from agent.words import counted, listed, milliseconds, percent
+from planner.judgement.result import Candidate, Fault, ProbeReport, Result
 from planner.judgement.verdict import Verdict
 from planner.measurements.observations import Observation
 from planner.network.parts import element_of
 
 MAX_PROBES_SHOWN = 3
-_COLOURS = {"healthy": "green", "lossy": "yellow", "down": "red", "unknown": "magenta"}
+_LARGE = {"large": "large "}
+_COLOURS = {
+    "healthy": "green",
+    "lossy": "yellow",
+    "degraded": "yellow",
+    "down": "red",
+    "unknown": "magenta",
+}
 
 
 def describe(fault: Fault) -> str:
     """A fault in one line, such as "link a--b is down; 3 unreachable"."""
     shown = fault.candidates[:3]
-    odds = len(fault.candidates) > 1
-    names = [
-        words_for(each) + (f" ({percent(each.probability)})" if odds else "") for each in shown
-    ]
-    if others := len(fault.candidates) - len(shown):
-        names.append(counted(others, "other"))
-    text = f"{' or '.join(names)} {effect_of(fault)}"
+    text = f"{_subject(fault, shown)} {effect_of(fault)}"
     if fault.loss_interval:
         text += " ({} to {})".format(*map(percent, fault.loss_interval))
     if direction := fault.candidates[0].direction:
         text += " from {} to {}".format(*direction)
     elif fault.is_partial and any(each.ends for each in shown):
         text += " as a mean of both directions"
+    if fault.is_partial and fault.delay:
+        text += f", and adds {delay_of(fault)}"
     return text + (f"; {len(fault.unreachable):,} unreachable" if fault.unreachable else "")
+
+
+def _subject(fault: Fault, shown: Sequence[Candidate]) -> str:
+    if fault.mode == "loop":
+        routers = [each.name for each in fault.candidates]
+        return " and ".join(routers if routers[1:] else [*routers, "another router"])
+    odds = len(fault.candidates) > 1
+    names = [
+        words_for(each) + (f" ({percent(each.probability)})" if odds else "") for each in shown
+    ]
+    if others := len(fault.candidates) - len(shown):
+        names.append(counted(others, "other"))
+    return " or ".join(names)
 
 
 def render(verdict: Verdict) -> str:
@@ -92,13 +108,22 @@ def _reasons(fault: Fault, verdict: Verdict) -> Iterator[str]:
 def _probe(seen: Observation) -> str:
     if seen.kind == "detour":
         return f"the route to {seen.target} has moved away from it"
-    if seen.kind == "hop":
-        return f"packets that expire at {seen.target}: {seen.answered} of {seen.sent} answered"
+    if seen.probe.ttl:
+        return f"{_LARGE.get(seen.kind, '')}packets that expire at {seen.target}: {_outcome(seen)}"
     waypoints = [part for part in seen.pinned if part == element_of(part) and part != seen.target]
-    via = f" via {', '.join(waypoints)}" if seen.kind == "steered" and waypoints else ""
-    has_name = seen.kind == "ping" and seen.probe.target != seen.target
+    via = f" via {', '.join(waypoints)}" if seen.probe.via and waypoints else ""
+    has_name = not seen.probe.via and seen.probe.target != seen.target
     address = f" at {seen.probe.target}" if has_name else ""
-    return f"ping to {seen.target}{address}{via}: {seen.answered} of {seen.sent} answered"
+    return f"{_LARGE.get(seen.kind, '')}ping to {seen.target}{address}{via}: {_outcome(seen)}"
+
+
+def _outcome(seen: Observation) -> str:
+    if seen.kind == "timed":
+        return " to ".join(
+            dict.fromkeys(milliseconds(t or 0) for t in (seen.rtt_min, seen.rtt_max))
+        )
+    errors = (f', "{error.kind}" from {error.sender}' for error in seen.errors[:1] if seen.stop)
+    return f"{seen.answered} of {seen.sent} answered{''.join(errors)}"
 
 
 def _limits(result: Result) -> Iterator[str]:
@@ -109,6 +134,7 @@ def _limits(result: Result) -> Iterator[str]:
         yield f"Route changed: {counted(more, 'more path')}"
     lists = {
         "Not answering, or only some packets": result.not_answering,
+        "Slow to answer": [each.name for each in result.harmless if each.kind == "slow-answers"],
         "Unobserved, crossed by no probe": result.unobserved,
         "Unverified, crossed one way or only probably": result.unverified,
     }

@@ -40,7 +40,7 @@ def calibrate(
     else:
         packets = CleanPackets(blocks, past.probes, topology, half_life / BLOCK_ROUNDS)
         leaks = learn_leaks(topology, packets, current, smallest_loss, f"{rounds:,} rounds")
-    incidents = [each for each in past.incidents if each.fault.proven_loss >= smallest_loss]
+    incidents = [each for each in past.incidents if not 0 < each.fault.proven_loss < smallest_loss]
     priors = learn_priors(topology.elements, incidents, past.hours, leaks.parameters)
     escape = learn_escape(past.history, past.probes, priors.parameters)
     findings = leaks.findings + priors.findings + escape.findings

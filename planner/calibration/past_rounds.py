@@ -65,7 +65,7 @@ class History:
     def _note_outages(self, rounds: list[PastRound]) -> None:
         for past in rounds:
             for fault in past.result.faults:
-                if fault.status == "down" and len(self.outages) < MAX_OUTAGES:
+                if fault.mode == "down" and len(self.outages) < MAX_OUTAGES:
                     self.outages.setdefault(min(fault.names), (fault, past))
 
 
@@ -90,7 +90,7 @@ def _is_working(sent: NDArray[np.number], lost: NDArray[np.number]) -> Bools:
 def _faulty(results: list[Result], smallest_loss: float) -> Iterator[str]:
     """The candidates whose median loss is a fault's. One unlucky round must not hide a leak."""
     losses: dict[str, list[float]] = defaultdict(list)
-    for fault in (fault for result in results for fault in result.faults):
+    for fault in (fault for result in results for fault in result.faults if fault.loss):
         for name in fault.names:
             losses[name].append(fault.proven_loss)
     return (name for name, each in losses.items() if median(each) >= smallest_loss)

@@ -59,7 +59,7 @@ class Pool:
         self._continue_tests(counted, faults, parameters)
         self._begin_tests(faults, verdict.observations)
         self._count(counted, parameters)
-        faults += self._standing(_names_in(faults))
+        faults += self._standing(_names_in(fault for fault in faults if fault.loss))
         return replace(verdict.result, status=status_of([*found, *faults]), faults=tuple(faults))
 
     def reports_on(self, fault: Fault, verdict: Verdict, most: int) -> tuple[ProbeReport, ...]:
@@ -86,9 +86,11 @@ class Pool:
 
     def _usable(self, verdict: Verdict) -> list[Observation]:
         """The round's counted probes that met neither a heavy loss nor a node that limits them."""
-        quiet = {*verdict.result.not_answering, *(each.name for each in verdict.result.harmless)}
-        heavy = _names_in(fault for fault in verdict.result.faults if fault.loss > HEAVY_LOSS)
-        counted = [s for s in verdict.observations if s.is_dependable and s.target not in quiet]
+        harmless = (each.name for each in verdict.result.harmless if each.signal == "delivery")
+        quiet = {*verdict.result.not_answering, *harmless}
+        heavy = _names_in(fault for fault in verdict.result.faults if _is_heavy(fault))
+        dependable = (seen for seen in verdict.observations if seen.is_dependable and not seen.stop)
+        counted = [seen for seen in dependable if seen.target not in quiet]
         return _avoiding(counted, parts_of(self._topology, heavy))
 
     def _count(self, observations: Sequence[Observation], parameters: Parameters) -> None:
@@ -167,6 +169,10 @@ class Pool:
             clear = _avoiding(self._counts.observations(), suspected)
             self._background = fit_background(Evidence(self._topology, clear, parameters))
         return self._background
+
+
+def _is_heavy(fault: Fault) -> bool:
+    return fault.loss > HEAVY_LOSS and not fault.spares_others
 
 
 def _names_in(faults: Iterable[Fault]) -> set[str]:

@@ -36,6 +36,7 @@ class Attribution:
         self._journeys = journeys
         self._incidence = Incidence(topology, journeys, ELEMENT_CROSSINGS)
         self._incidences = dict.fromkeys(ELEMENT_CROSSINGS, self._incidence)
+        self._signals = np.array([each.signal for each in journeys], np.str_)
         self.counts_packets = np.array([each.counts_packets for each in journeys], np.bool_)
 
     @cached_property
@@ -57,7 +58,7 @@ class Attribution:
 
     def blocked(self, result: Result) -> Bools:
         """The probes whose path is dead. One that is answered went another way."""
-        dead = (fault.candidates[0] for fault in result.faults if fault.status == "down")
+        dead = (fault.candidates[0] for fault in result.faults if fault.mode == "down")
         names = [each.name for each in dead if not each.direction]
         return np.asarray(self._incidence.crossings(names, LIKELY).sum(axis=1) > 0)
 
@@ -92,7 +93,8 @@ class Attribution:
     def _meet_any(self, causes: Iterable[Cause]) -> Bools:
         met = np.zeros(len(self._journeys), np.bool_)
         for cause in causes:
-            met |= self._incidence_of(cause.kind.exposure).meets_any([cause.column])
+            exposed = self._incidence_of(cause.kind.exposure).meets_any([cause.column])
+            met |= exposed & (self._signals == cause.kind.signal)
         return met
 
     def _incidence_of(self, exposure: Exposure) -> Incidence:

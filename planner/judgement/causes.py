@@ -23,16 +23,23 @@ from planner.measurements.exposures import (
     Packets,
     PartSets,
 )
-from planner.measurements.observations import Journey
+from planner.measurements.observations import Journey, Signal, StopReason
 from planner.network.parts import Leg, arc, element_of, parts_of
 from planner.network.segments import segments_of
 from planner.network.topology import Topology
 from planner.parameters import ADDRESS_UNROUTED, UNANSWERED_KIND, Parameters
 
-Status = Literal["down", "lossy", "healthy", "unknown"]
+Status = Literal["down", "lossy", "degraded", "healthy", "unknown"]
 """Of a round. The gravest comes first."""
 
-MODES: dict[str, Status] = {"down": "down", "lossy": "lossy"}
+MODES: dict[str, Status] = {
+    "down": "down",
+    "blocked": "down",
+    "loop": "down",
+    "lossy": "lossy",
+    "slow": "degraded",
+    "mtu": "degraded",
+}
 """What a fault can be reported as, and the status that it gives its round."""
 
 
@@ -69,6 +76,9 @@ class CauseKind:
     """For a fault, its share of an element's prior. Otherwise its own chance in a round."""
     mode: str | None = None
     """One of `MODES`, or None for a cause that is no fault."""
+    signal: Signal = "delivery"
+    """What it makes fail. To the engine, a late packet is one that was dropped from `delay`."""
+    reason: StopReason | None = None
 
     @cached_property
     def exposure(self) -> Exposure:
@@ -89,8 +99,12 @@ def _pinned_parts_and_address(journey: Journey) -> Leg:
 
 
 def _answering_node(journey: Journey) -> Leg | None:
-    is_asked = journey.kind != "detour" and journey.responder != journey.station
-    return {journey.target: 1.0} if is_asked else None
+    return {journey.target: 1.0} if journey.kind != "detour" and _is_asked(journey) else None
+
+
+def _is_asked(journey: Journey) -> bool:
+    """Whether the packets may get to a node that has to answer them."""
+    return journey.responder != journey.station and not (journey.stop and journey.stop.is_sure)
 
 
 def _is_brisk(journey: Journey) -> bool:
@@ -99,7 +113,7 @@ def _is_brisk(journey: Journey) -> bool:
 
 
 def _answering_address(journey: Journey) -> Leg | None:
-    return {journey.probe.target: 1.0} if journey.responder != journey.station else None
+    return {journey.probe.target: 1.0} if _is_asked(journey) else None
 
 
 def _link_address_owner(journey: Journey) -> Leg | None:
@@ -133,6 +147,39 @@ def _doubted_nodes(journey: Journey) -> Leg:
     return {node: journey.chance_of(node) for node in journey.doubted}
 
 
+def _stopping_routers(reason: StopReason, journey: Journey) -> Leg | None:
+    stop = journey.stop
+    return dict.fromkeys(stop.routers, 1.0) if stop and stop.reason == reason else None
+
+
+def _stopping(name: str, prior: float, mode: str, reason: StopReason) -> CauseKind:
+    """The row of a router that stops some destinations' packets, and so spares all others."""
+    packets = Packets(partial(_stopping_routers, reason), lambda each: bool(each.stop))
+    return CauseKind(name, NODES, packets, DROPS_ALL, prior, mode, reason=reason)
+
+
+def _degrading(name: str, mode: str, signal: Signal, one_way: float) -> list[CauseKind]:
+    """The rows of a fault that spares delivery, and of a node's own habits that look like it."""
+    priors = {
+        "node": (NODES, 0.1),
+        "direction": (DIRECTIONS, one_way),
+        "link": (LINKS, 0.3),
+        "subnet": (SUBNETS, 0.2),
+        "way-back": (WAYS_BACK, 0.3),
+        "group": (GROUPS, 0.03),
+    }
+    harmless = partial(CauseKind, effect=DROPS_ALL, signal=signal)
+    return [
+        *(
+            CauseKind(f"{name}-{noun}", parts, CROSSING, DROPS_ALL, prior, mode, signal)
+            for noun, (parts, prior) in priors.items()
+        ),
+        harmless(f"{name}-answers", ROUTERS_AND_SWITCHES, ADDRESSED, prior=0.01),
+        harmless(f"{name}-answers", OPTIONAL_HOSTS, ADDRESSED, prior=0.1),
+        harmless(f"{name}-steering", NODES, STEERED, prior=0.02),
+    ]
+
+
 ADDRESSES = PartSets("address", lambda topology: ((each, (each,)) for each in topology.owner_of))
 HOSTS = PartSets("node", partial(_nodes, hosts=True))
 ROUTERS_AND_SWITCHES = PartSets("node", partial(_nodes, hosts=False))
@@ -150,6 +197,7 @@ ADDRESSED_BRISKLY = Packets(_answering_node, _is_brisk)
 TO_THE_ADDRESS = Packets(_answering_address, lambda each: each.kind in ("ping", "steered"))
 TO_LINK_ADDRESSES = Packets(_link_address_owner)
 TO_THE_LINK = Packets(_addressed_link)
+STEERED = Packets(only=lambda each: bool(each.probe.via))
 STEERED_ON_TRIAL = Packets(_doubted_nodes, lambda each: each.kind == "steered")
 PINGS_ON_TRIAL = Packets(_doubted_nodes, lambda each: each.kind == "ping")
 
@@ -182,6 +230,14 @@ KINDS = [
     CauseKind("lossy-subnet", SUBNETS, CROSSING, DROPS_SOME, 0.4, "lossy"),
     CauseKind("lossy-way-back", WAYS_BACK, CROSSING, DROPS_SOME, 0.7, "lossy"),
     CauseKind("lossy-group", GROUPS, CROSSING, DROPS_SOME, 0.05, "lossy"),
+    _stopping("filter", 0.5, "blocked", "filtered"),
+    # Where something dead could have the same effect, that is far likelier.
+    _stopping("missing-route", 0.02, "blocked", "no-route"),
+    _stopping("null-route", 0.02, "blocked", "silent"),
+    _stopping("loop", 0.5, "loop", "loop"),
+    # A queue mostly stands in one direction.
+    *_degrading("slow", "slow", "delay", one_way=0.1),
+    *_degrading("narrow", "mtu", "size", one_way=0.03),
     MUTE,
     IGNORING,
     POLICING,
@@ -224,6 +280,6 @@ class Cause(NamedTuple):
         return set(self.kind.parts.members(topology)[self.name])
 
 
-def all_exposures() -> list[Exposure]:
-    """The distinct exposures of the table's rows."""
-    return list(dict.fromkeys(kind.exposure for kind in KINDS))
+def kinds_of(signal: Signal) -> list[CauseKind]:
+    """The rows that can explain the failures of one signal."""
+    return [kind for kind in KINDS if kind.signal == signal]

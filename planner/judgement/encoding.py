@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from diagnosis.model import Bools, Floats, Model, Observations
 from planner.judgement.background import OUTLIER
-from planner.judgement.causes import DROPS_ALL, KINDS, Cause, CauseKind, Effect
+from planner.judgement.causes import DROPS_ALL, Cause, CauseKind, Effect
 from planner.judgement.evidence import Evidence
 from planner.judgement.likelihood import at_most, log_exactly
 from planner.measurements.exposures import CROSSING
@@ -65,7 +65,7 @@ class Encoding:
         self._leak = self._failed_leaks()
         self._outliers = evidence.tail_chance(background) < OUTLIER
 
-        effects = dict.fromkeys(kind.effect for kind in KINDS)
+        effects = dict.fromkeys(kind.effect for kind in evidence.kinds)
         blocks = [_NO_CAUSES, *(block for each in effects for block in self._blocks_with(each))]
         self.causes = [cause for block in blocks for cause in block.causes]
         self.model = self._model(blocks)
@@ -96,7 +96,8 @@ class Encoding:
             1 + self.evidence.answers
         )
         outages = np.zeros(len(hopeless))
-        for kind in (k for k in KINDS if k.effect is DROPS_ALL and k.packets is CROSSING):
+        dead = (kind for kind in self.evidence.kinds if kind.effect is DROPS_ALL)
+        for kind in (kind for kind in dead if kind.packets is CROSSING):
             outages[incidence.spans[kind.exposure]] = hopeless[incidence.spans[kind.exposure]]
         return incidence.per_probe(outages) >= 1
 

@@ -10,10 +10,9 @@ from diagnosis.model import Bools, Floats
 from planner.judgement.causes import (
     ADDRESSED_BRISKLY,
     DROPS_ALL,
-    KINDS,
     CauseKind,
     Effect,
-    all_exposures,
+    kinds_of,
 )
 from planner.judgement.likelihood import at_most, hazard_of, loss_of
 from planner.measurements.exposures import (
@@ -24,7 +23,7 @@ from planner.measurements.exposures import (
     crossing_of,
 )
 from planner.measurements.incidence import Incidence, Indexes, Pairs
-from planner.measurements.observations import Observation
+from planner.measurements.observations import Observation, Signal
 from planner.network.parts import arc, element_of
 from planner.network.topology import Topology
 from planner.parameters import Parameters
@@ -41,12 +40,18 @@ class Evidence:
     """Observations by causes. `background` is always a factor on the calibrated background loss."""
 
     def __init__(
-        self, topology: Topology, observations: Sequence[Observation], parameters: Parameters
+        self,
+        topology: Topology,
+        observations: Sequence[Observation],
+        parameters: Parameters,
+        signal: Signal = "delivery",
     ) -> None:
+        self.kinds = kinds_of(signal)
         self.topology = topology
         self.observations = observations
         self.parameters = parameters
-        self.incidence = incidence = Incidence(topology, observations, all_exposures())
+        exposures = dict.fromkeys(kind.exposure for kind in self.kinds)
+        self.incidence = incidence = Incidence(topology, observations, exposures)
         self.sent = np.array([seen.sent for seen in observations], np.float64)
         self.lost = self.sent - [seen.answered for seen in observations]
         self.counts_packets = np.array([seen.counts_packets for seen in observations], np.bool_)
@@ -74,12 +79,12 @@ class Evidence:
 
     def possible(self, columns: Bools) -> Iterator[tuple[Effect, list[CauseKind], Indexes]]:
         """For each effect, its kinds of cause in those of these columns that could have them."""
-        for effect in dict.fromkeys(kind.effect for kind in KINDS):
+        for effect in dict.fromkeys(kind.effect for kind in self.kinds):
             yield effect, *self.possible_with(effect, columns)
 
     def possible_with(self, effect: Effect, columns: Bools) -> tuple[list[CauseKind], Indexes]:
         """A loss needs some answers to show, and an outage some silent flow and no sign of life."""
-        kinds = [kind for kind in KINDS if kind.effect is effect]
+        kinds = [kind for kind in self.kinds if kind.effect is effect]
         if effect.is_partial or effect.by_pace:
             columns = columns & (self.answers > 0)
         else:
@@ -141,7 +146,8 @@ class Evidence:
         }
         beside = (self.topology.neighbours_of(n) for n in alive & self.topology.nodes.keys())
         alive.update([only for only, *others in filter(None, beside) if not others])
-        outages = {kind.exposure for kind in KINDS if kind.mode and kind.effect is DROPS_ALL}
+        faults = (kind for kind in self.kinds if kind.mode and kind.effect is DROPS_ALL)
+        outages = {kind.exposure for kind in faults if not kind.reason}
         places = map(self.incidence.place_of, product(outages, alive))
         possible = self.incidence.per_column(1.0 * (self.lost == self.sent)) > 0
         possible[[place for place in places if place is not None]] = False

@@ -2,19 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from planner.judgement.causes import ABSENT, MUTE, NOT_ANSWERING, Cause
-from planner.judgement.result import Candidate, Fault
+from planner.judgement.degradation import Degradation, with_degradations
+from planner.judgement.result import Fault
 from planner.measurements.exposures import CROSSING
-from planner.measurements.observations import Observation
-from planner.network.parts import arc, element_of
-from planner.network.topology import Link, Topology
+from planner.measurements.observations import Observation, Signal
+from planner.network.topology import Topology
 from planner.parameters import USUAL_DISPERSION, Parameters
 
 if TYPE_CHECKING:
-    from planner.judgement.evidence import Evidence
     from planner.judgement.explanation import BestExplanation
     from planner.judgement.suspect import Suspect
 
@@ -46,6 +45,12 @@ class Judgement:
         suspects = self.explanation.suspects if self.explanation else ()
         return self.not_answering.union(filter(None, (each.may_be_policing for each in suspects)))
 
+    def with_degradations(self, found: Sequence[Degradation]) -> "Judgement":
+        """The judgement with what the checks of the other signals have found."""
+        faults = with_degradations(self.faults, [fault for each in found for fault in each.faults])
+        harmless = (*self.harmless, *(cause for each in found for cause in each.harmless))
+        return replace(self, faults=tuple(faults), harmless=harmless)
+
 
 def judge(
     topology: Topology,
@@ -58,14 +63,11 @@ def judge(
 
     `dispersion` is how much more their counts vary than those of independent packets would.
     """
-    if not any(seen.lost for seen in observations):
+    observations = [seen for seen in observations if seen.signal == "delivery"]
+    if not (explanation := explain(topology, observations, parameters, "delivery", dispersion)):
         return Judgement()
-    # A round that lost nothing ends before numba and scipy would have loaded.
-    from planner.judgement.evidence import Evidence
-    from planner.judgement.explanation import BestExplanation
     from planner.judgement.link_sets import with_shared_segments
 
-    explanation = BestExplanation(Evidence(topology, observations, parameters), dispersion)
     least_loss = min(ALWAYS_WORTH_REPORTING, detect_loss / 2)
     ignored = _ignored_pings(observations)
     silent = set(ignored) - {cause.name for cause in explanation.causes if cause.kind is ABSENT}
@@ -81,6 +83,23 @@ def judge(
     mute = [Cause(MUTE, node) for node in sorted(silent) if ignored[node] >= MIN_IGNORED]
     harmless = _harmless([*explanation.causes, *mute], faults)
     return Judgement(tuple(faults), tuple(unconfirmed), harmless, explanation)
+
+
+def explain(
+    topology: Topology,
+    observations: Sequence[Observation],
+    parameters: Parameters,
+    signal: Signal,
+    dispersion: float = USUAL_DISPERSION,
+) -> "BestExplanation | None":
+    """The likeliest causes of one signal's failures, if there are any."""
+    if not any(seen.lost for seen in observations):
+        return None
+    # A round in which nothing failed ends before numba and scipy would have loaded.
+    from planner.judgement.evidence import Evidence
+    from planner.judgement.explanation import BestExplanation
+
+    return BestExplanation(Evidence(topology, observations, parameters, signal), dispersion)
 
 
 def _ignored_pings(observations: Sequence[Observation]) -> Counter[str]:
@@ -106,15 +125,19 @@ def _harmless(causes: Sequence[Cause], faults: Sequence[Fault]) -> tuple[Cause, 
 
 
 def _fault(explanation: "BestExplanation", suspect: "Suspect", silent: set[str]) -> Fault:
+    from planner.judgement.candidates import candidates_of
     from planner.judgement.link_sets import with_links_as_rival
     from planner.judgement.severity import fit_loss
 
     cause, evidence = suspect.likeliest, explanation.evidence
     mode = cause.kind.mode
     assert mode
-    unordered = (_candidate(evidence, suspect, name) for name in suspect.candidates)
-    # Among equals a link comes first: links fail more often, and every station must agree.
-    candidates = tuple(sorted(unordered, key=lambda c: (-round(c.probability, 3), c.kind, c.name)))
+    candidates = candidates_of(suspect, evidence)
+    if reason := cause.kind.reason:
+        stopped = (evidence.observations[index] for index in suspect.own_failures)
+        cut_off = {seen.target for seen in stopped} & silent
+        why = reason if mode == "blocked" else None
+        return Fault(mode, 1.0, candidates, tuple(sorted(cut_off)), reason=why)
     if cause.loss == 1:
         cut_off = {evidence.observations[index].target for index in suspect.explained} & silent
         blamed = {*suspect.candidates, *candidates[0].members}
@@ -129,27 +152,3 @@ def _fault(explanation: "BestExplanation", suspect: "Suspect", silent: set[str])
     others = [c for c in explanation.causes if not (c.is_fault and c.element in suspect.rivals)]
     loss, interval = fit_loss(explanation.refinement.model, cause, others)
     return Fault(mode, loss, candidates, (), interval)
-
-
-def _candidate(evidence: "Evidence", suspect: "Suspect", name: str) -> Candidate:
-    topology = evidence.topology
-    cause, probability = suspect.likeliest_in(name), round(suspect.candidates[name], 4)
-    noun = cause.kind.parts.noun
-    if not (link := topology.links.get(name)):
-        members = set(map(element_of, cause.parts(topology))) - {name}
-        return Candidate(noun, name, probability, members=tuple(sorted(members)))
-    toward = suspect.one_way_toward(link)
-    if not (toward and _shows_direction(evidence.observations, link, toward)):
-        return Candidate(noun, name, probability, link.ends)
-    return Candidate(noun, name, probability, link.ends, (link.other_end(toward), toward))
-
-
-def _shows_direction(observations: Sequence[Observation], link: Link, toward: str) -> bool:
-    """Whether some probe surely crosses the other way, and some surely crosses one way only.
-
-    Equal-cost answers prove neither, since many routers hash them back the way that they came.
-    """
-    lossy, other = arc(link.name, toward), arc(link.name, link.other_end(toward))
-    chances = {(seen.chance_of(lossy), seen.chance_of(other)) for seen in observations}
-    is_crossed_one_way = not chances.isdisjoint([(1, 0), (0, 1)])
-    return is_crossed_one_way and any(chance == 1 for _, chance in chances)

@@ -6,7 +6,7 @@ from typing import get_args
 from msgspec import Struct
 
 from planner.judgement.causes import KINDS, MODES, Cause, Status
-from planner.measurements.observations import Purpose
+from planner.measurements.observations import Purpose, Signal, StopReason
 from planner.network.parts import arc, with_their_links
 from planner.network.topology import Topology
 from planner.paths.route_changes import RouteChange
@@ -45,6 +45,16 @@ class Fault(Struct, frozen=True, omit_defaults=True):
     """Likeliest first."""
     unreachable: tuple[str, ...]
     loss_interval: tuple[float, float] | None = None
+    reason: StopReason | None = None
+    """Why a router blocks."""
+    delay: float | None = None
+    """The seconds that it adds to a round trip."""
+    jitter: float | None = None
+    """The seconds that the middle half of those round trips span."""
+    mtu: int | None = None
+    """The largest IP packet that passes."""
+    since: float | None = None
+    """When a delay that took the service some rounds to believe began, in seconds since 1970."""
 
     @property
     def names(self) -> set[str]:
@@ -59,7 +69,17 @@ class Fault(Struct, frozen=True, omit_defaults=True):
     @property
     def is_partial(self) -> bool:
         """Whether it drops only a share of the packets that it affects."""
-        return self.loss < 1
+        return 0 < self.loss < 1
+
+    @property
+    def signal(self) -> Signal:
+        """What it makes fail."""
+        return next(kind.signal for kind in KINDS if kind.mode == self.mode)
+
+    @property
+    def spares_others(self) -> bool:
+        """Whether it stops only the packets for some destinations."""
+        return any(kind.reason for kind in KINDS if kind.mode == self.mode)
 
     @property
     def proven_loss(self) -> float:
@@ -75,11 +95,11 @@ class Fault(Struct, frozen=True, omit_defaults=True):
             arc(candidate.name, candidate.direction[1]) if candidate.direction else candidate.name
         )
         kinds = (k for k in KINDS if k.mode == self.mode and k.parts.noun == candidate.kind)
-        return [Cause(k, name, self.loss) for k in kinds if name in k.parts.members(topology)]
+        return [Cause(k, name, self.loss or 1) for k in kinds if name in k.parts.members(topology)]
 
     def behind(self, topology: Topology) -> set[str]:
         """The elements that it may cut off: if it is an outage, its nodes and all their links."""
-        cut_off = (*self.names, *self.unreachable) if self.status == "down" else ()
+        cut_off = (*self.unreachable, *(self.names if self.mode == "down" else ()))
         return with_their_links(cut_off, topology)
 
 
@@ -89,6 +109,10 @@ class HarmlessCause(Struct, frozen=True):
     kind: str
     name: str
     """The node or address, or nothing if it holds for the whole network."""
+
+    @property
+    def signal(self) -> Signal:
+        return self.causes[0].kind.signal
 
     @property
     def causes(self) -> list[Cause]:

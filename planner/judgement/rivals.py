@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logit, logsumexp
 
 from diagnosis.model import Bools, Floats
-from planner.judgement.causes import DROPS_SOME, KINDS, Cause
+from planner.judgement.causes import DROPS_SOME, Cause
 from planner.judgement.count_model import RATE_STEP, RATES, CountModel
 from planner.judgement.hypothesis import Hypothesis
 from planner.judgement.thresholds import NEGLIGIBLE
@@ -119,7 +119,7 @@ class Weighing:
         excess = per_column(weight * (evidence.lost / loss - evidence.sent))
         information = per_column(weight * evidence.sent * (1 - loss) / loss)
         can_be_lossy = np.zeros(len(excess), np.bool_)
-        for kind in (kind for kind in KINDS if kind.effect.is_partial):
+        for kind in (kind for kind in evidence.kinds if kind.effect.is_partial):
             can_be_lossy[evidence.incidence.spans[kind.exposure]] = True
         is_behind = per_column(evidence.lost * model.met_by(present)) > 0
         return np.asarray(can_be_lossy * is_behind * excess / np.sqrt(information + 1))

@@ -54,7 +54,7 @@ class Verdict:
             return
         place = path.index(likeliest.name)
         neighbours = likeliest.ends or path[max(0, place - 1) : place + 2]
-        clean = [seen for seen in self.observations if not seen.lost and seen.counts_packets]
+        clean = [seen for seen in self._measuring(fault) if not seen.lost]
         for name in (name for name in neighbours if name not in fault.names):
             pinned = (seen for seen in clean if name in map(element_of, seen.pinned))
             if best := max(pinned, key=lambda seen: seen.answered, default=None):
@@ -69,7 +69,8 @@ class Verdict:
         failed = self._failed_by(fault)[:most]
         shortest = min((self.observations[i].elements for i in failed), key=len, default=[])
         around = set(shortest) - fault.names - {self.topology.station}
-        answered = ((i, seen.elements) for i, seen in enumerate(self.observations) if seen.answered)
+        numbered = enumerate(self.observations)
+        answered = ((i, s.elements) for i, s in numbered if s.answered and s.signal == fault.signal)
         nearness = {
             place: shared
             for place, path in answered
@@ -82,17 +83,24 @@ class Verdict:
         causes = (earlier.causes(each, self.topology) for each in earlier.candidates)
         if not (likeliest := next(filter(None, causes), None)):
             return True  # Its candidates have left the topology.
+        if earlier.spares_others and (stopped := self.topology.nodes.keys() & earlier.unreachable):
+            return any(seen.answered and seen.target in stopped for seen in self.observations)
         parts = {part for cause in likeliest for part in cause.parts(self.topology)}
         return self._out_of_sight.isdisjoint(earlier.names) and any(
             seen.answered
             and seen.crosses(parts)
-            and any(c.kind.packets.include(seen) for c in likeliest)
+            and any(c.kind.reason or c.kind.packets.include(seen) for c in likeliest)
             for seen in self.observations
         )
 
+    def _measuring(self, fault: Fault) -> Iterator[Observation]:
+        """The probes whose counts could show a fault of this mode."""
+        counted = (seen for seen in self.observations if seen.kind not in ("trace", "detour"))
+        return (seen for seen in counted if seen.signal == fault.signal)
+
     @cached_property
     def _out_of_sight(self) -> set[str]:
-        faults = self.result.faults
+        faults = (fault for fault in self.result.faults if fault.signal == "delivery")
         return {name for fault in faults for name in fault.names | fault.behind(self.topology)}
 
     @cached_property

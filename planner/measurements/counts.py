@@ -1,6 +1,5 @@
 """Each probe's outcomes over time: the stages of one round, or blocks of many rounds."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -8,7 +7,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from planner.measurements.observations import Journey, Observation
-from planner.measurements.probes import IcmpError, Outcome, Probe
+from planner.measurements.probes import Outcome, Probe, sum_errors
 
 
 @dataclass(slots=True)
@@ -122,16 +121,9 @@ def _sum(outcomes: Sequence[Outcome]) -> Outcome:
         total = Outcome(
             answered=total.answered + later.answered,
             lost=total.lost + later.lost,
-            errors=_sum_errors(total.errors + later.errors) if later.errors else total.errors,
+            errors=sum_errors(total.errors + later.errors) if later.errors else total.errors,
             reply_ttl=later.reply_ttl or total.reply_ttl,
             rtts=total.rtts + later.rtts,
             at=later.at,
         )
     return total
-
-
-def _sum_errors(errors: Sequence[IcmpError]) -> tuple[IcmpError, ...]:
-    counts: Counter[IcmpError] = Counter()
-    for error in errors:
-        counts[replace(error, count=0)] += error.count
-    return tuple(replace(error, count=count) for error, count in counts.items())

@@ -8,9 +8,25 @@ from msgspec import Struct
 from planner.measurements.probes import IcmpError, Probe
 from planner.network.parts import Leg, element_of
 
-Purpose = Literal["ping", "steered", "hop", "trace", "detour"]
+Purpose = Literal["ping", "steered", "hop", "trace", "detour", "timed", "large"]
 """A `hop` measures a router by packets that expire there. A `trace` is one hop that answered, and a
-`detour` lists the parts that routing has stopped using: those two count no packets."""
+`detour` lists the parts that routing has stopped using. A `timed` probe counts as answered if it
+was on time, and a `large` one if its size passed. Only the first three count lost packets."""
+Signal = Literal["delivery", "delay", "size"]
+"""What an observation tells of its packets: that they arrive, on time, or when they are large."""
+StopReason = Literal["no-route", "filtered", "silent", "loop"]
+
+_SIGNALS: dict[Purpose, Signal] = {"timed": "delay", "large": "size"}
+
+
+class Stop(Struct, frozen=True):
+    """Where a destination's packets end although the routers live, and why."""
+
+    reason: StopReason
+    routers: tuple[str, ...]
+    """Those that may be doing it, nearest first."""
+    is_sure: bool = True
+    """Whether nothing further on can be the cause."""
 
 
 class Journey(Struct, frozen=True):
@@ -31,6 +47,7 @@ class Journey(Struct, frozen=True):
     """Nodes that must honour its steering or answer its kind, and have not been seen to."""
     gentle: bool = False
     """Sent too slowly for a rate limit to explain a loss."""
+    stop: Stop | None = None
 
     def observed(self, sent: int, answered: int, **replies: Any) -> "Observation":
         """This journey with its counts, and any other fields of an `Observation`."""
@@ -39,6 +56,10 @@ class Journey(Struct, frozen=True):
     @property
     def counts_packets(self) -> bool:
         return self.kind in ("ping", "steered", "hop")
+
+    @property
+    def signal(self) -> Signal:
+        return _SIGNALS.get(self.kind, "delivery")
 
     @property
     def is_dependable(self) -> bool:

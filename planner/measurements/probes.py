@@ -1,8 +1,11 @@
 """What the planner asks a backend to send, and what it hears back."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from planner.network.topology import IpProtocol
 
@@ -86,6 +89,14 @@ class IcmpError(Struct, frozen=True, omit_defaults=True, gc=False):
     count: int = 1
     mtu: int | None = None
     """For `too-big`: the largest packet that the sender says it can pass on."""
+
+
+def sum_errors(errors: Iterable[IcmpError]) -> tuple[IcmpError, ...]:
+    """One for each kind and sender."""
+    counts: Counter[IcmpError] = Counter()
+    for error in errors:
+        counts[replace(error, count=0)] += error.count
+    return tuple(replace(error, count=count) for error, count in counts.items())
 
 
 class Outcome(Struct, frozen=True, gc=False):

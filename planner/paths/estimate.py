@@ -92,12 +92,16 @@ class Paths:
         legs, probe = (*out, *self.routes.legs_back(router)), flow.limited_to(ttl)
         return Journey(self.topology.station, "hop", probe, router, legs, tuple(pinned))
 
-    def hop_journeys(self) -> list[Journey]:
+    def heard_journeys(self) -> list[Journey]:
         """For each router that ignores pings, packets that expire there, furthest first."""
         heard = self.measured.heard
         ignoring = sorted(self.measured.silent.intersection(heard), key=lambda n: (-heard[n][1], n))
         journeys = (self.hop_journey(*heard[node]) for node in ignoring)
-        return [each for each in journeys if each and each.probe not in self.facts.spent]
+        return list(filter(None, journeys))
+
+    def hop_journeys(self) -> list[Journey]:
+        """Those of them whose routers send enough messages to measure loss by."""
+        return [each for each in self.heard_journeys() if each.probe not in self.facts.spent]
 
     def syn_journeys(self) -> list[Journey]:
         """For each router that ignores pings, a SYN, which it may answer at any pace."""

@@ -50,7 +50,7 @@ class Flows:
         self.topology = topology
         self.packet = packet
         self.first = first
-        self._sources = sources
+        self._targets, self._sources = targets, sources
         self.routes = routes_of(topology)
         """As computed from the costs."""
         self.scope = _scope(self.routes, targets)
@@ -67,6 +67,10 @@ class Flows:
 
     def __iter__(self) -> Iterator[Flow]:
         return chain.from_iterable(self._by_node.values())
+
+    def with_packets(self, packet: PacketType, first: int) -> "Flows":
+        """The flows to the same addresses, of another type or with other numbers."""
+        return Flows(self.topology, self._targets, packet, self._sources, first)
 
     def to(self, node: str) -> list[Flow]:
         """The flows to a node's addresses."""

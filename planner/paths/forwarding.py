@@ -124,7 +124,7 @@ class SilentNodes:
         """Whether it used to answer, packets for it go elsewhere, or those behind it go round."""
         measured = self._measured
         main = measured.flows.main[router].probe
-        if main.target in self._answered_before or main in measured.facts.unrouted:
+        if main.target in self._answered_before or measured.facts.is_unrouted(main):
             return True
         if self._topology.is_switch(router):
             return True  # A spanning tree may have gone round it unseen.

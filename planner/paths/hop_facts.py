@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from planner.measurements.probes import Outcome, Probe
+from planner.measurements.probes import IcmpError, Outcome, Probe
 
 STATION = ""
 """Stands for the station wherever a hop's address would."""
@@ -39,11 +39,18 @@ class Trace(Struct, frozen=True):
     """The smallest hop limit that reached the target."""
     varies: bool = False
     """Whether one hop limit was answered from several addresses."""
+    refused_at: int | None = None
+    """The smallest hop limit at which a router said that it cannot pass the packet on."""
 
     @property
     def last_hop(self) -> str | None:
         """The address that answered just before the target."""
         return self.hops.get(self.length - 1) if self.length else None
+
+    @property
+    def furthest(self) -> int:
+        """The largest hop limit at which a router answered, or 0."""
+        return max((ttl for ttl, hop in self.hops.items() if hop), default=0)
 
     def without_silence(self) -> "Trace":
         """The trace as if the tries that drew no answer had not been made."""
@@ -61,7 +68,9 @@ class Trace(Struct, frozen=True):
             hops[ttl] = routers[0]
         elif outcome.sent:
             hops.setdefault(ttl, None)
-        return Trace(hops, (*self.tried, ttl), length, varies)
+        is_refused = len(routers) < len(outcome.errors)
+        refused_at = min(ttl, self.refused_at or ttl) if is_refused else self.refused_at
+        return Trace(hops, (*self.tried, ttl), length, varies, refused_at)
 
 
 UNTRACED = Trace()
@@ -74,8 +83,10 @@ class HopFacts(Struct, frozen=True):
     """The flows that reach their target, and how many hops each answer travelled, if known."""
     unanswered: frozenset[Probe] = frozenset()
     """The flows whose pings have all failed."""
-    unrouted: frozenset[Probe] = frozenset()
-    """Those of them for which some router said that it has no route."""
+    errors: dict[Probe, IcmpError] = {}
+    """For those of them that drew one, the latest ICMP error. Time exceeded means a loop."""
+    falls_short: dict[Probe, int] = {}
+    """For some of them, a hop limit at which they stay silent while other flows are answered."""
     traces: dict[Probe, Trace] = {}
     spent: frozenset[Probe] = frozenset()
     """The hop-limited probes whose router sends too few messages for them to measure loss."""
@@ -89,6 +100,10 @@ class HopFacts(Struct, frozen=True):
     """The next hops of the station's own route to each address. An on-link one has none."""
     neighbours: dict[str, str] = {}
     """The MAC address of each neighbour that the station knows."""
+
+    def is_unrouted(self, flow: Probe) -> bool:
+        """Whether some router said that it has no route for a flow."""
+        return flow in self.errors and self.errors[flow].kind == "no-route"
 
     def with_outcomes(self, outcomes: Collection[tuple[Probe, Outcome]]) -> "HopFacts":
         """The facts after these probes. Steered ones show nothing of the usual paths."""
@@ -112,26 +127,30 @@ class HopFacts(Struct, frozen=True):
         if not news:
             return self
         answered = {probe: _distance(outcome) for probe, outcome in news if outcome.answered}
-        failed = (probe for probe, outcome in news if outcome.failed)
-        refused = (p for p, outcome in news if any(e.kind == "no-route" for e in outcome.errors))
+        failed = (probe for probe, outcome in news if outcome.sent)
+        errors = self.errors | {probe: got.errors[-1] for probe, got in news if got.errors}
         return replace(
             self,
             answered=self.answered | answered,
             unanswered=self.unanswered.union(failed).difference(answered),
-            unrouted=self.unrouted.union(refused).difference(answered),
+            errors={probe: error for probe, error in errors.items() if probe not in answered},
         )
 
     def _with_traces(self, outcomes: Collection[tuple[Probe, Outcome]]) -> "HopFacts":
         if not outcomes:
             return self
-        traces, distances = dict(self.traces), {}
+        traces, errors, distances = dict(self.traces), dict(self.errors), {}
         for probe, outcome in outcomes:
             assert probe.ttl
             flow = replace(probe, ttl=None)
             trace = traces[flow] = traces.get(flow, UNTRACED).with_outcome(probe.ttl, outcome)
             if (sender := trace.hops.get(probe.ttl)) and (hops := _distance(outcome)):
                 distances[sender] = hops
-        return replace(self, traces=traces, error_distances=distances | self.error_distances)
+            refusals = [each for each in outcome.errors if each.kind != "time-exceeded"]
+            if refusals and flow in self.unanswered:
+                errors[flow] = refusals[-1]
+        distances |= self.error_distances
+        return replace(self, traces=traces, errors=errors, error_distances=distances)
 
 
 def _distance(outcome: Outcome) -> int | None:

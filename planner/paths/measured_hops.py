@@ -125,6 +125,11 @@ class MeasuredHops:
                 first_seen.setdefault(router, ttl)
         return [(ttl, router) for router, ttl in first_seen.items()]
 
+    def sender(self, address: str) -> str | None:
+        """The node that sends errors from an address, if only one is known to."""
+        inferred = {node for (each, _), node in self._inferred.items() if each == address}
+        return inferred.pop() if len(inferred) == 1 else self.owner_of.get(address)
+
     def _router(self, address: str | None, flow: Flow, ttl: int) -> str | None:
         """The owner of a hop's address, unless it cannot be there: private addresses repeat."""
         if not address:

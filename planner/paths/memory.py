@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from planner.paths.hop_facts import Span
+from planner.paths.usual_delay import UsualDelay
 
 TRUSTED_FOR = 600
 """Seconds for which a path need not be traced again, which spares routers' answers."""
@@ -48,6 +49,8 @@ class PathMemory(Struct, frozen=True):
     first_flow: int = 0
     """The flows below this were given up, as a NAT held stale sessions for them."""
     pace_limit: PaceLimit | None = None
+    delays: dict[str, UsualDelay] = {}
+    """By each probe's address, and after a space whatever sets it apart from others to there."""
 
     @property
     def last_hops(self) -> dict[str, str]:

@@ -141,7 +141,7 @@ class Ways:
         if router not in self._measured.silent or router in self._measured.heard:
             return False
         main = self._flows.main[router].probe
-        return main in self._facts.unrouted or main.target in self._answered_before
+        return self._facts.is_unrouted(main) or main.target in self._answered_before
 
     def _untraced_chance(self, flow: Flow, link: Link) -> float:
         if not self._costs_are_wrong:

@@ -30,13 +30,15 @@ STALLED = 0.02
 class FollowUps:
     """Proposes stage after stage, until no probe would change the verdict."""
 
-    def __init__(self, steering: Steering, detect_loss: float, crossings: int) -> None:
+    def __init__(
+        self, steering: Steering, splitter: Splitter, detect_loss: float, crossings: int
+    ) -> None:
         self._steering = steering
         self._detect_loss = detect_loss
         self._looks: defaultdict[tuple[str, bool], list[dict[str, float]]] = defaultdict(list)
         """For each subject, its candidates at each look so far."""
         self._stages = 0
-        self._splitter = Splitter(steering)
+        self._splitter = splitter
         self._hidden = HiddenFaults(steering, detect_loss, crossings)
         self.pace_checks = PaceChecks(detect_loss)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from agent.testbed.scenario import Scenario, StagedFault
 from planner.network.topology import Topology
 from tests.generated.habits import HABITS, lans_of
+from tests.generated.modes import with_other_modes
 from tests.generated.networks import STATION
 from tests.generated.shapes import SHAPES, random_network
 
@@ -62,9 +63,9 @@ class Case:
         return bool(node and node.optional)
 
 
-def generate(seed):
+def generate(seed, *, only_loss=False):
     """The case of this seed. Each choice has a random source of its own, so that a change to one
-    leaves the others as they were."""
+    leaves the others as they were. With `only_loss`, every fault is dead or lossy."""
 
     def random(choice):
         return Random(f"{seed} {choice}")
@@ -72,8 +73,11 @@ def generate(seed):
     shape = random("shape").choice(list(SHAPES))
     network = random_network(shape, random("network"))
     network.is_described = random("input").random() < (0.25 if shape == "access" else 0.6)
+    scenario = Scenario(network.topology, steering="none", lans=lans_of(network))
     faults = _faults(network, random("faults"))
-    scenario = Scenario(network.topology, faults, steering="none", lans=lans_of(network))
+    if not only_loss:
+        faults = with_other_modes(scenario, faults, random("modes"))
+    scenario = replace(scenario, faults=faults)
     habits = []
     for name, habit in HABITS.items():
         source = random(name)

@@ -86,6 +86,7 @@ def _own_probe(network, scenario, random):
 
 def _absent_optional(network, scenario, random):
     links_at, faulty = scenario.topology.links_at, {fault.element for fault in scenario.faults}
+    faulty.update(*(fault.destinations for fault in scenario.faults))
     hosts = [h for h in network.with_role("host")[1:] if not faulty & {h, links_at[h][0].name}]
     if not (network.is_described and (optional := _some(hosts, random))):
         return None
@@ -177,6 +178,17 @@ def _background_loss(network, scenario, random):
     return {"background_loss": {name: 10 ** random.uniform(-5.5, -3.5) for name in elements}}
 
 
+def _long_links(network, scenario, random):
+    links = _some((link.name for link in _routed_links(network)), random)
+    return links and {"latency": {name: random.uniform(0.002, 0.05) for name in links}}
+
+
+def _narrow_links(network, scenario, random):
+    routers = set(network.with_role("router"))
+    links = (link.name for link in network.links.values() if routers.issuperset(link.ends))
+    return (some := _some(links, random)) and {"link_mtu": dict.fromkeys(some, 1492)}
+
+
 def _burst(network, scenario, random):
     return {"burst": random.choice((2.0, 2.6, 4.0))}
 
@@ -229,6 +241,9 @@ HABITS = {
     "unrouted_links": Habit(0.3, _unrouted_links),
     "background_loss": Habit(0.5, _background_loss),
     "burst": Habit(0.3, _burst),
+    "long_links": Habit(0.4, _long_links),
+    "narrow_links": Habit(0.2, _narrow_links),
+    "slow_to_answer": Habit(0.25, _rates_of_routers("slow_to_answer", (0.03, 0.1, 0.3))),
     # These two come last, since they depend on where packets go.
     "ignoring": Habit(0.35, _ignoring),
     "mute": Habit(0.2, _mute),

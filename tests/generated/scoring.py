@@ -3,7 +3,8 @@
 Outcomes
     right    Each fault that could be seen is among the candidates of one reported fault, there is
              no other fault, and each candidate is inseparable from the truth. With nothing to
-             see, the status is healthy. Mode, loss and direction are not scored.
+             see, the status is healthy. A block, a loop, a delay or an MTU needs its mode.
+             Loss, direction, and whether a loss is total are not scored.
     wrong    A reported fault has no staged one among its candidates, or the status is healthy
              over a fault that could be seen, or the round crashed.
     unknown  There is no verdict.
@@ -27,6 +28,11 @@ Could be seen
     one that routing has left while every known address still answers, since a changed path alone
     is the same as a changed cost.
 
+    A delay or an MTU could be seen if probes cross it to a host, or to more than one node, since
+    one router may just be slow or refuse large probes. A steady delay also needs an earlier run on
+    the same way, and an MTU no narrower one on it. A block or a loop could be seen if it closes a
+    way to an address that the operator gave.
+
 Inseparable
     Elements are inseparable if the same such probes cross them, a link in either direction or in
     both. For a dead element, that means that the rival is crossed by every probe that the fault
@@ -34,6 +40,9 @@ Inseparable
     can miss a hop that was never seen, so its silence separates nothing. Several faults count as
     one if one candidate is inseparable from them together. Lossy ones must also be in a row, or
     about equally lossy.
+
+    A router that stops packets in silence is inseparable from those between the last that they are
+    heard at and the next that other packets are heard at.
 
     No probe shows which equal-cost path an answer took, nor which of two silent routers passed it
     on. So a rival is also inseparable if other hashes would make it hit just the probes that the
@@ -53,6 +62,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from tests.generated.meanings import Meanings
+from tests.generated.modes import mode_of
 from tests.generated.truth import Truth
 
 OUTCOMES = ("right", "wrong", "unknown", "missed", "wide")
@@ -72,10 +82,10 @@ def score(case, report):
     truth = Truth(case)
     meaning = Meanings(truth)
     readings = [
-        _Reading(truth, [(each.name, meaning(each)) for each in fault.candidates])
+        _Reading(truth, fault.mode, [(each.name, meaning(each)) for each in fault.candidates])
         for fault in report.faults
     ]
-    staged = {fault.element for fault in case.faults}
+    staged = set().union(*map(truth.blamed_for, case.faults))
     candidates = tuple(
         (candidate.probability, not staged.isdisjoint(meant.elements))
         for fault, reading in zip(report.faults, readings, strict=True)
@@ -120,14 +130,16 @@ def _each_has_its_own(readings):
 class _Reading:
     """One reported fault, set against the truth."""
 
-    def __init__(self, truth, candidates):
+    def __init__(self, truth, mode, candidates):
         self._truth = truth
+        self._staged = [fault for fault in truth.case.faults if _may_be_called(fault, mode)]
+        self._visible = [fault for fault in truth.visible if fault in self._staged]
         self.candidates = candidates
         self.held = {f for _, meant in candidates for f in self._staged_in(meant)}
         """The staged faults among its candidates."""
         self._joint = [
             frozenset(faults)
-            for faults in _subsets(truth.visible, smallest=2)
+            for faults in _subsets(self._visible, smallest=2)
             if any(self._explains(meant.elements, faults) for _, meant in candidates)
         ]
         self.explained = set().union(*self._joint)
@@ -140,7 +152,7 @@ class _Reading:
         if not (seen := set().union(*self.accounts)):
             return []
         truths = [*self._joint, *([fault] for fault in seen)]
-        staged = {fault.element for fault in self.held}
+        staged = set().union(*map(self._truth.blamed_for, self.held))
         return [
             name
             for name, meant in self.candidates
@@ -153,13 +165,13 @@ class _Reading:
         ]
 
     def _staged_in(self, meant):
-        return [fault for fault in self._truth.case.faults if fault.element in meant.elements]
+        return [f for f in self._staged if not self._truth.blamed_for(f).isdisjoint(meant.elements)]
 
     def _seen_in(self, meant):
         """The visible faults that a candidate holds, or whose inseparable hidden twins it does."""
         truth, held = self._truth, self._staged_in(meant)
         hidden = [fault.element for fault in held if fault not in truth.visible]
-        return frozenset(f for f in truth.visible if f in held or self._explains(hidden, [f]))
+        return frozenset(f for f in self._visible if f in held or self._explains(hidden, [f]))
 
     def _explains(self, elements, faults):
         """Whether one of the elements looks like all these faults, or each has its look-alike."""
@@ -168,6 +180,10 @@ class _Reading:
             return True
         is_set = len(elements) > 1 and len(faults) > 1
         return is_set and all(self._explains(elements, [fault]) for fault in faults)
+
+
+def _may_be_called(fault, mode):
+    return mode == mode_of(fault) or {mode, mode_of(fault)} == {"down", "lossy"}
 
 
 def _subsets(items, smallest):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from agent.testbed.scenario import StagedFault
 from tests.generated.equal_costs import EqualCosts
+from tests.generated.modes import mode_of
 from tests.generated.survey import Survey
 
 _SIMILAR_LOSS = 0.1
@@ -22,7 +23,8 @@ class Truth:
     def __init__(self, case):
         self.case = case
         self._topology = case.scenario.topology
-        self._dead = frozenset(fault for fault in case.scenario.faults if fault.loss == 1)
+        self._dead = frozenset(fault for fault in case.scenario.faults if fault.is_dead)
+        self._stopping = frozenset(fault for fault in case.faults if fault.reason)
         hosts = {host.address: host.name for host in case.hosts}
         self._given = case.written.owner_of if case.written else hosts
         self._surveys = {}
@@ -34,7 +36,7 @@ class Truth:
 
     @property
     def healthy(self):
-        return self._survey(frozenset())
+        return self._survey(frozenset(), frozenset())
 
     @cached_property
     def answered(self):
@@ -51,11 +53,12 @@ class Truth:
     def visible(self):
         """The faults that could be seen."""
         dead = self._needed(lambda probes, before: any(self._tells(p, before) for p in probes))
-        return [
-            fault
-            for fault in self.case.faults
-            if (fault in dead if fault.loss == 1 else self._counting([fault]))
-        ]
+        return [f for f in self.case.faults if (f in dead if f.is_dead else self._shows(f))]
+
+    def blamed_for(self, fault):
+        """The elements of which a right verdict has one: for a loop, the link's two routers."""
+        is_loop = fault.reason == "loop"
+        return set(self._topology.links[fault.element].ends) if is_loop else {fault.element}
 
     def heard_along(self, flow):
         """The nodes that a trace of this flow shows now."""
@@ -63,6 +66,8 @@ class Truth:
 
     def is_inseparable(self, element, faults):
         """Whether a fault of this element would look the same as these faults together."""
+        if any(fault.reason for fault in faults):
+            return all(fault.reason and element in self._may_be_stopping(fault) for fault in faults)
         link = self._topology.links.get(element)
         rivals = [StagedFault(element, toward=end) for end in (None, *(link.ends if link else ()))]
         return any(self._look_alike([rival], faults) for rival in rivals)
@@ -72,12 +77,58 @@ class Truth:
         return self._look_alike(list(map(StagedFault, elements)), faults)
 
     def _look_alike(self, rivals, faults):
-        if all(fault.loss == 1 for fault in faults):
+        if any(fault.reason for fault in faults):
+            return False
+        if all(fault.is_dead for fault in faults):
             return self._could_be_dead(rivals, frozenset(faults))
         add_up = all(self._add_up(*pair) for pair in combinations(faults, 2))
         return add_up and self._could_be_lossy(rivals, faults)
 
+    def _shows(self, fault):
+        """Whether a fault that is not dead could be seen."""
+        if fault.reason:
+            return bool(self._stopped_ways(fault))
+        probes, others = self._counting([fault]), self.case.faults
+        if mode_of(fault) == "lossy":
+            return bool(probes)
+        if fault.delay and fault.delay[0] == fault.delay[1]:
+            before = self.healthy.ways if self.case.history else {}
+            probes = {probe for probe in probes if before.get(probe) == self.now.ways[probe]}
+        if narrower := [each for each in others if 0 < each.larger_than <= fault.larger_than]:
+            probes -= self._counting(narrower[: narrower.index(fault)])
+            probes -= self._counting([f for f in narrower if f.larger_than < fault.larger_than])
+        nodes = {self._topology.nodes[self.now.ways[probe][0].node] for probe in probes}
+        return len(nodes) > 1 or any(each.role == "host" and not each.optional for each in nodes)
+
+    def _stopped_ways(self, fault):
+        """The ways to the operator's addresses that a block or a loop alone has closed."""
+        without = self._survey(self._dead, self._stopping - {fault})
+        open_before = without.answered_shares(self._arcs(self._dead))
+        closed = (p for p, share in open_before.items() if share > self.answered.get(p, 0))
+        given = (p for p in closed if p.target in self._given and not (p.ttl or p.via))
+        return [way for probe in given for way in without.ways[probe]]
+
+    def _may_be_stopping(self, fault):
+        """The routers from the last that the stopped packets are heard at, to the next that other
+        packets are. One that says why it stops them is alone."""
+        scenario, nodes = self.case.scenario, self._topology.nodes
+        unheard = scenario.hidden | scenario.mute | scenario.transparent
+        named = self.blamed_for(fault)
+        if fault.reason != "silent" and unheard.isdisjoint(named):
+            return named
+        heard = {way.node for way in self.open_ways if way.expired}
+        routers = set(named)
+        for way in self._stopped_ways(fault):
+            path = [to for _, to in way.out if nodes[to].role == "router"]
+            if fault.router in path:
+                place = path.index(fault.router)
+                first = max((n for n in range(place) if path[n] not in unheard), default=0)
+                last = next((n for n in range(place, len(path)) if path[n] in heard), len(path))
+                routers.update(path[first : last + 1])
+        return routers
+
     def _could_be_lossy(self, rivals, faults):
+        rivals = [replace(rival, larger_than=next(iter(faults)).larger_than) for rival in rivals]
         hit = self._counting(faults)
         if self._counting(rivals) == hit:
             return True
@@ -126,16 +177,26 @@ class Truth:
 
     def _add_up(self, one, other):
         """Whether two lossy faults look like one: in a row, or side by side and about equal."""
-        if 1 in (one.loss, other.loss):
+        if one.is_dead or mode_of(one) != mode_of(other):
             return False
         first, second = self._counting([one]), self._counting([other])
         is_similar = abs(one.loss - other.loss) <= _SIMILAR_LOSS
         return first == second or (is_similar and first.isdisjoint(second))
 
     def _counting(self, faults):
-        """The probes that could measure the loss of these faults."""
-        crossing = self.now.crossing(self._arcs(faults))
-        return {p for p in crossing if p in self.answered and self.now.can_count_loss(p)}
+        """The probes that could measure these faults."""
+        arcs = self._arcs(faults)
+        probes = {p for p in self.now.crossing(arcs) if p in self.answered}
+        if any(fault.larger_than for fault in faults):
+            probes = {probe for probe in probes if self._is_large_across(probe, arcs)}
+        return set(filter(self.now.can_count_loss, probes))
+
+    def _is_large_across(self, probe, arcs):
+        """Only an echo's answer is as large as its request, and only raw sockets pad a SYN."""
+        if probe.protocol == "icmp" and not probe.ttl:
+            return True
+        can_be_large = self.case.scenario.privileged or probe.protocol != "tcp"
+        return can_be_large and any(not arcs.isdisjoint(way.out) for way in self.now.ways[probe])
 
     @cached_property
     def _effective(self):
@@ -145,7 +206,7 @@ class Truth:
     def _needed(self, matter):
         """The dead elements whose own symptoms matter. Of two in a row, the nearer is kept."""
         kept = self._dead
-        dead = [fault for fault in self.case.faults if fault.loss == 1]
+        dead = [fault for fault in self.case.faults if fault.is_dead]
         for fault in sorted(dead, key=lambda f: len(self.healthy.crossing(self._arcs([f])))):
             others = kept - {fault}
             if not matter(self._symptoms(others, kept), self._survey(others)):
@@ -193,10 +254,10 @@ class Truth:
     def _arcs(self, faults):
         return {arc for fault in faults for arc in fault.arrivals(self._topology)}
 
-    def _survey(self, dead):
-        """The survey of every known address, with routing as these dead elements leave it."""
+    def _survey(self, dead, stopping=None):
+        """The survey of every known address, with routing as these faults leave it."""
         known = self._known
-        survey = self._survey_of_given(dead)
+        survey = self._survey_of_given(dead, stopping)
         survey.probe(known)
         return survey
 
@@ -205,12 +266,13 @@ class Truth:
         """The addresses that the operator gave, and those that traces show or showed."""
         known = {*self._given, *self._survey_of_given(self._dead).shown(self._arcs(self._dead))}
         if self.case.history:
-            known |= self._survey_of_given(frozenset()).shown(set())
+            known |= self._survey_of_given(frozenset(), frozenset()).shown(set())
         return known
 
-    def _survey_of_given(self, dead):
+    def _survey_of_given(self, dead, stopping=None):
         staged = self.case.scenario
         routed_around = dead if staged.rerouted else self._dead
+        routed_around |= self._stopping if stopping is None else stopping
         if routed_around not in self._surveys:
             faults = tuple(fault for fault in staged.faults if fault in routed_around)
             survey = self._surveys[routed_around] = Survey(replace(staged, faults=faults))

@@ -76,6 +76,10 @@ class RealBackend:
         """The next hops of the station's own route to each address, where they are known."""
         return routes.gateways(addresses, self._options)
 
+    def mtus(self, addresses: Collection[str]) -> dict[str, int]:
+        """The MTU of the station's own interface toward each address that has a route."""
+        return routes.mtus(addresses, self._options)
+
     def neighbours(self) -> dict[str, str]:
         """The MAC address of each usable entry in the station's neighbour table."""
         return routes.neighbours(self._options)

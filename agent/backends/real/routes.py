@@ -17,6 +17,7 @@ _GET_LINK, _GET_ROUTE, _GET_NEIGHBOUR = 18, 26, 30
 _LINK = struct.Struct("4xiI4x")
 """The index and flags of an `ifinfomsg`."""
 _POINT_TO_POINT, _NO_ARP = 0x10, 0x80
+_MTU = 4
 
 _ROUTE = struct.Struct("BBB4xBI")
 """The family, two prefix lengths, type and flags of an `rtmsg`."""
@@ -48,13 +49,22 @@ def gateways(addresses: Collection[str], options: Options) -> dict[str, tuple[st
         def gateways_of(route: bytes) -> tuple[str, ...] | None:
             return _gateways(route, interface, tunnels)
 
-        for version in FAMILIES:
-            packed = _packed(addresses, version, options)
-            for source in sources_for(version, options) or [""]:
-                for address, route in _routes(packed, version, source, interface):
-                    if (known := gateways_of(route)) is not None:
-                        earlier = found.get(address)
-                        found[address] = tuple(dict.fromkeys(earlier + known)) if earlier else known
+        for address, route in _routes_to(addresses, options):
+            if (known := gateways_of(route)) is not None:
+                earlier = found.get(address)
+                found[address] = tuple(dict.fromkeys(earlier + known)) if earlier else known
+    return found
+
+
+def mtus(addresses: Collection[str], options: Options) -> dict[str, int]:
+    """The least MTU of the interfaces by which each address is reached."""
+    found: dict[str, int] = {}
+    with suppress(OSError):
+        by_interface = dict(map(_mtu_of, netlink.dump(_GET_LINK, bytes(_LINK.size))))
+        next_hops = cache(_next_hops)
+        for address, route in _routes_to(addresses, options):
+            for mtu in filter(None, (by_interface.get(hop.interface) for hop in next_hops(route))):
+                found[address] = min(mtu, found.get(address, mtu))
     return found
 
 
@@ -80,6 +90,20 @@ def _tunnels() -> set[int]:
     """The interfaces that resolve no neighbours, so that a route over one needs no gateway."""
     links = map(_LINK.unpack_from, netlink.dump(_GET_LINK, bytes(_LINK.size)))
     return {index for index, flags in links if flags & (_POINT_TO_POINT | _NO_ARP)}
+
+
+def _mtu_of(link: bytes) -> tuple[int, int]:
+    """An interface's index and MTU."""
+    mtu = netlink.attributes(link[_LINK.size :])[_MTU]
+    return _LINK.unpack_from(link)[0], struct.unpack("I", mtu)[0]
+
+
+def _routes_to(addresses: Collection[str], options: Options) -> Iterator[tuple[str, bytes]]:
+    """Each address with its route from each `--source`."""
+    for version in FAMILIES:
+        packed = _packed(addresses, version, options)
+        for source in sources_for(version, options) or [""]:
+            yield from _routes(packed, version, source, _interface_index(options))
 
 
 def _packed(addresses: Collection[str], version: int, options: Options) -> dict[str, bytes]:

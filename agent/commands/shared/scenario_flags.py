@@ -30,7 +30,9 @@ _FLAGS = (
         "--fault",
         multiple=True,
         metavar="SPEC",
-        help="A silent fault: NAME, NAME@20%, or 'a>b' for one direction. Repeat for more.",
+        help="A fault: NAME, or 'a>b' for one direction. It is dead, or else add @20%, @50ms, "
+        "@50ms-100ms, @mtu:1400, or @REASON:NAME,... with no-route, filtered, silent or loop. "
+        "Repeat for more.",
     ),
     click.option(
         "--mute", multiple=True, metavar="NAME", help="A router that forwards but never answers."

@@ -11,7 +11,7 @@ from agent.commands.shared.flags import FILE, Command, json_flag, print_json
 if TYPE_CHECKING:
     from agent.round.run import Round
 
-EXIT_STATUS = {"healthy": 0, "lossy": 1, "down": 2, "unknown": 3}
+EXIT_STATUS = {"healthy": 0, "lossy": 1, "degraded": 1, "down": 2, "unknown": 3}
 """By the round's status, as a Nagios plugin exits."""
 
 

@@ -14,6 +14,7 @@ from agent.testbed.addresses import of_family
 from agent.testbed.lab import bridge, filters, ospf, route_tables, router
 from agent.testbed.lab.habits import HabitWriter
 from agent.testbed.lab.namespaces import on_each, run, run_batch
+from agent.testbed.lab.queues import Queues
 from agent.testbed.routing import Routing
 from agent.testbed.scenario import Scenario, StagedFault
 
@@ -42,7 +43,8 @@ class LabNetwork:
         self._forwarding_entries: dict[str, set[str]] = {node: set() for node in self._plan.bridges}
         self._virtual_addresses: dict[str, set[str]] = {node: set() for node in nodes}
         self._bird_configurations = dict.fromkeys(nodes, "")
-        self._avoided: frozenset[str] | None = None
+        self._routed_by: tuple[frozenset[str], tuple[StagedFault, ...]] | None = None
+        self._queues = Queues(self._plan)
         self._build()
 
     def stage(self, faults: tuple[StagedFault, ...], now: float) -> None:
@@ -52,15 +54,16 @@ class LabNetwork:
         changed = [node for node in self._nodes if rulesets[node] != self._rulesets[node]]
         on_each(changed, lambda node: run("nft", "-f", "-", feed=rulesets[node]))
         self._rulesets = rulesets
-        if (avoided := scenario.avoided(now)) != self._avoided:
-            self._route(Routing(scenario, avoided))
-            self._avoided = avoided
+        if (routed_by := (scenario.avoided(now), scenario.wrong_routes(now))) != self._routed_by:
+            self._route(Routing(scenario, *routed_by))
+            self._routed_by = routed_by
+        self._queues.stage(scenario, now)
 
     def _build(self) -> None:
         healthy = Routing(self._scenario)
         run_batch("ip", (f"netns add {namespace_name(node)}" for node in self._nodes))
         on_each(self._nodes, self._tune)
-        run_batch("ip", router.veth_pairs(self._plan))
+        run_batch("ip", router.veth_pairs(self._scenario, self._plan))
         on_each(self._nodes, self._configure_interfaces)
         on_each(self._nodes, self._await_interfaces)
         on_each(self._nodes, partial(self._load_habits, healthy))
@@ -106,6 +109,7 @@ class LabNetwork:
                 *writer.connected(routing),
                 *writer.remote(routing, table, self._with_ospf),
                 *writer.missing(table),
+                *writer.wrong(routing),
                 *writer.balancing(routing, table),
             }
             _update("ip", "route", self._routes[node], wanted)

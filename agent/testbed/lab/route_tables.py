@@ -17,6 +17,7 @@ PACKET_MARKS = 24
 """A per-packet balancer gives each packet one of so many marks, and has a table for each."""
 
 _FIRST_TABLE = 1000
+_ROUTE_TYPES = {"no-route": "throw", "filtered": "prohibit", "silent": "blackhole"}
 
 
 class Route(NamedTuple):
@@ -76,6 +77,7 @@ class RouteWriter:
 
     def __init__(self, scenario: Scenario, plan: AddressPlan, node: str) -> None:
         self._plan = plan
+        self._node = node
         self._direct_ports = plan.direct_ports(node)
         self._is_per_packet = node in scenario.per_packet
         self._sends_errors = node != scenario.topology.station and node not in plan.bridges
@@ -89,7 +91,7 @@ class RouteWriter:
         for port in self._direct_ports:
             for ipv6 in plan.families if routing.ospf.advertisers(port.link.name) else ():
                 prefixes = plan.prefixes(port.link.name, ipv6)
-                yield from (f"{self._head(prefix, 1)} dev {port.name}" for prefix in prefixes)
+                yield from (f"{self._head(prefix, 2)} dev {port.name}" for prefix in prefixes)
                 gateway = plan.gateway(plan.peer(port), ipv6)
                 if not ipv6 and gateway not in plan.addresses(port.link.name, ipv6):
                     # A daemon's routes need a way to the gateway, which must lose to any other.
@@ -107,6 +109,19 @@ class RouteWriter:
             if not route.paths:
                 # It loses to a daemon's route, and beats the one to an unnumbered neighbour.
                 yield f"throw {prefix} metric 100"
+
+    def wrong(self, routing: Routing) -> Iterator[str]:
+        """The routes by which the node blocks some addresses, or sends their packets back."""
+        for fault in (each for each in routing.wrong_routes if each.router == self._node):
+            for address in (
+                a for n in fault.destinations for a in routing.topology.addresses_of(n)
+            ):
+                prefix = str(ip_network(address))
+                if route_type := _ROUTE_TYPES.get(fault.reason or ""):
+                    yield f"{route_type} {prefix} metric 1"
+                else:
+                    back = Route(address, [routing.way_back(fault)], is_default=False)
+                    yield f"{self._head(prefix, 1)} {' '.join(self._next_hops(routing, back))}"
 
     def balancing(self, routing: Routing, table: Table) -> Iterator[str]:
         """For a per-packet balancer, each mark's one of the equal-cost next hops."""

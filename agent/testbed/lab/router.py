@@ -63,12 +63,13 @@ def settings(scenario: Scenario, plan: AddressPlan, node: str) -> dict[str, int 
     }
 
 
-def veth_pairs(plan: AddressPlan) -> Iterator[str]:
+def veth_pairs(scenario: Scenario, plan: AddressPlan) -> Iterator[str]:
     """The commands that make every link, with each end in its node's namespace."""
 
     def end(port: Port) -> str:
         place = f"name {port.name} netns {namespace_name(port.node)} index {port.index}"
-        return f"{place} address {port.mac} mtu {MTU} numtxqueues 1 numrxqueues 1"
+        mtu = scenario.link_mtu.get(port.link.name, MTU)
+        return f"{place} address {port.mac} mtu {mtu} numtxqueues 1 numrxqueues 1"
 
     for link in plan.topology.links.values():
         near, far = (end(plan.ports[node][link.name]) for node in link.ends)

@@ -1,0 +1,115 @@
+"""Placing a fault that spares delivery. The steps are the same for delay and for packet size."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec.structs import replace
+
+from agent.round.stages import Stages
+from planner.judgement.causes import Cause
+from planner.judgement.degradation import Degradation, without_own_affairs
+from planner.judgement.result import Fault
+from planner.measurements.observations import Journey, Observation, Purpose, Signal
+from planner.measurements.probes import Probe
+from planner.selection.degradation_probes import on_their_way, sample
+
+if TYPE_CHECKING:
+    from planner.judgement.explanation import BestExplanation
+
+MAX_PASSES = 3
+"""Each looks for further faults behind those of the last."""
+MAX_LOOKS = 4
+
+
+class Check(Protocol):
+    """The measuring of one signal."""
+
+    signal: Signal
+    purpose: Purpose
+
+    def suspicious(self) -> list[Journey]:
+        """The probes that seem to fail, and have not been examined."""
+
+    def examine(self, journeys: Sequence[Journey]) -> None:
+        """Measure these well enough to tell whether they fail."""
+
+    def observations(self) -> list[Observation]:
+        """The probes that are known to pass, and those that were examined and fail."""
+
+    def measured(self, fault: Fault, failed: Sequence[Observation]) -> Fault | None:
+        """The fault with its size, or None if it is none after all. Later passes allow for it."""
+
+
+def run_check(check: Check, stages: Stages) -> Degradation:
+    """The faults of one signal. Where nothing seems to fail, it sends nothing."""
+    faults: list[Fault] = []
+    harmless: list[Cause] = []
+    evidence: dict[Probe, Observation] = {}
+    for _ in range(MAX_PASSES):
+        if not (explanation := _Placing(check, stages).explanation()):
+            break
+        harmless += (cause for cause in explanation.causes if not cause.is_fault)
+        if not (found := _faults(check, explanation, faults)):
+            break
+        faults += found
+        evidence = {seen.probe: seen for seen in explanation.evidence.observations} | evidence
+    observations = [replace(seen, kind=check.purpose) for seen in evidence.values()]
+    return Degradation(faults, harmless, observations)
+
+
+def _faults(check: Check, explanation: "BestExplanation", known: Sequence[Fault]) -> list[Fault]:
+    from planner.judgement.candidates import candidates_of
+
+    faults, evidence = [], explanation.evidence
+    for suspect in (each for each in explanation.suspects if each.is_confirmed):
+        mode = suspect.likeliest.kind.mode
+        assert mode
+        fault = Fault(mode, 0.0, candidates_of(suspect, evidence), ())
+        if all(fault.names.isdisjoint(each.names) for each in known):
+            faults.append(check.measured(fault, explanation.failures(suspect)))
+    return list(filter(None, faults))
+
+
+class _Placing:
+    """One pass: examine what seems to fail, then its way, and then whatever splits the rivals."""
+
+    def __init__(self, check: Check, stages: Stages) -> None:
+        self._check, self._stages = check, stages
+        self._examined: set[Probe] = set()
+
+    def explanation(self) -> "BestExplanation | None":
+        """None if no failure lasts, and carries on beyond a router."""
+        self._examine(sample(self._check.suspicious()))
+        if not (failing := [seen for seen in self._observations() if seen.lost]):
+            return None
+        self._examine(on_their_way(self._stages.paths, sample(failing)))
+        explanation = self._explain()
+        for _ in range(MAX_LOOKS):
+            if not (explanation and self._split(explanation)):
+                break
+            explanation = self._explain()
+        return explanation
+
+    def _observations(self) -> list[Observation]:
+        return without_own_affairs(self._check.observations())
+
+    def _explain(self) -> "BestExplanation | None":
+        return self._stages.explain(self._observations(), self._check.signal)
+
+    def _split(self, explanation: "BestExplanation") -> bool:
+        """Send what could tell the rivals of each suspect apart, and say whether there was any."""
+        from planner.selection.branch_traces import branch_traces
+
+        stages = self._stages
+        unsettled = [each for each in explanation.suspects if each.has_rivals and each.is_likely]
+        unplaced = [each for each in unsettled if len(each.candidates) > 1]
+        traced = stages.explore(branch_traces(unplaced, explanation, stages.paths))
+        split = (stages.splitter.probes(stages.paths, s, explanation, 1, set()) for s in unsettled)
+        return self._examine([each.journey for some in split for each in some]) or bool(traced)
+
+    def _examine(self, journeys: Sequence[Journey]) -> bool:
+        fresh = {each.probe: each for each in journeys if each.probe not in self._examined}
+        self._examined.update(fresh)
+        if fresh:
+            self._check.examine(list(fresh.values()))
+        return bool(fresh)
