@@ -45,3 +45,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.element }} loses {{ $value | humanizePercentage }} of its packets."
+      - alert: NetworkFault
+        expr: max by (element) (hopblame_incident_loss_ratio{mode=~"blocked|loop", silenced="false"})
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.element }} does not pass on the packets for some destinations."
+      - alert: NetworkFault
+        expr: max by (element) (hopblame_incident_loss_ratio{mode=~"slow|mtu", silenced="false"})
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.element }} is slow, or drops large packets."

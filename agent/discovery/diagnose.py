@@ -34,11 +34,11 @@ def _round_on(
         # These may be other people's routers, which never agreed to source routing.
         options = replace(options, steering="none")
     habits = replace(paths.memory, paths={})
-    done = run_round(paths.topology(), backend, options, habits)
+    done = run_round(paths.topology(), backend, options, habits, errors=paths.errors)
     if _may_have_moved(done, habits) or _depends_on_the_flow(done):
         paths.trace_trusted_paths()
         if (topology := paths.topology()) != done.topology:
-            done = run_round(topology, backend, options, habits)
+            done = run_round(topology, backend, options, habits, errors=paths.errors)
     return done, paths
 
 

@@ -12,6 +12,8 @@ from ipaddress import ip_address
 from itertools import chain, groupby, zip_longest
 from typing import Literal, NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from agent.backends import Backend
 from agent.discovery.path_loss import PathLoss
 from agent.topology.addresses import Numeric, numeric
@@ -103,7 +105,7 @@ class HopQueries:
     def _judge(self, wave: Sequence[tuple[Batch, Outcome]]) -> None:
         """Keep the replies, and call silent what has been ignored long and often enough."""
         lost = [batch for batch, outcome in wave if outcome.lost == batch.count]
-        for batch, outcome in wave:
+        for batch, outcome in sorted(wave, key=lambda each: _is_unreachable(each[1])):
             if outcome.lost < batch.count:
                 self._record(batch.probe, outcome)
         for batch in lost:
@@ -190,11 +192,17 @@ class HopQueries:
             self.loss.note_hop(probe, hop)
             if probe.ttl == 1:
                 self._first_hops[self._gateways.get(probe.target, ())] = hop
-        elif any(error.kind == "host-unreachable" for error in outcome.errors):
-            # The packet had hops to spare, so the sender is a nearer router or the station.
-            self.replies[probe] = HopReply("refused")
+        elif _is_unreachable(outcome):
+            # After a failed ARP, the sender is a nearer router or the station.
+            before = self.replies.get(replace(probe, ttl=(probe.ttl or 1) - 1))
+            is_next = before and before.kind == "expired" and before.hop != hop
+            self.replies[probe] = HopReply("refused", hop if is_next else None)
         else:
             self.replies[probe] = HopReply("refused", hop)
+
+
+def _is_unreachable(outcome: Outcome) -> bool:
+    return any(error.kind == "host-unreachable" for error in outcome.errors)
 
 
 def _group(probe: Probe) -> _Group:

@@ -60,7 +60,7 @@ def find_paths(
     addresses = [probe.target for probe in probes]
     stage = _ProgressReporter(addresses, progress)
     unplaced = {probe.target: probe for probe in probes if probe.target not in placed}
-    answers = ping(probes, backend, options.timeout, expected=unplaced)
+    answers, errors = ping(probes, backend, options.timeout, expected=unplaced)
     wait = _wait(answers, options, _SHORTEST_WAIT)
     guesses = {each: hops_travelled(heard.reply_ttl or 64) for each, (_, heard) in answers.items()}
     gateways = backend.gateways(addresses)
@@ -69,7 +69,7 @@ def find_paths(
     tracer = Tracer(queries, lambda: stage.report(tracer.distances))
     beyond = unplaced.keys() - answers.keys() - set(on_link)
     unanswered = [probe for each, probe in unplaced.items() if each in beyond]
-    silent = SilentTargets(queries, unanswered, limits.silent_targets)
+    silent = SilentTargets(queries, unanswered, errors, limits.silent_targets)
 
     stage.begin("Tracing")
     locating = [tracer.locate(flow, guesses[each]) for each, (flow, _) in answers.items()]
@@ -99,7 +99,7 @@ def find_paths(
     unreached = {
         each: last_seen.get(each, START.address) for each in unplaced if each not in reached
     }
-    return TracedPaths(spans, unreached, routers, on_link, dead_ends)
+    return TracedPaths(spans, unreached, routers, on_link, dead_ends, errors)
 
 
 def _wait(answers: Mapping[str, Answer], options: Options, shortest: float) -> float:

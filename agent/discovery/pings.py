@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from agent.backends import Backend
-from planner.measurements.probes import Batch, Outcome, Probe
+from planner.measurements.probes import Batch, IcmpError, Outcome, Probe
 
 # Each first ping has a flow of its own, as a NAT may hold a stale session for one.
 _FIRST_FLOWS = range(3)
@@ -22,10 +22,17 @@ class Answer(NamedTuple):
     outcome: Outcome
 
 
+class Pinged(NamedTuple):
+    """By address: the answer of each that gives one, and any ICMP error for the others."""
+
+    answers: dict[str, Answer]
+    errors: dict[str, IcmpError]
+
+
 def ping(
     probes: Collection[Probe], backend: Backend, timeout: float, expected: Collection[str]
-) -> dict[str, Answer]:
-    """The answer of each address that gives one.
+) -> Pinged:
+    """Ask each address on a few flows.
 
     Silent addresses are asked again, slowly, for as long as that finds more. Where nothing points
     to loss, only the `expected` ones are.
@@ -39,14 +46,14 @@ def ping(
         due = [probe for probe in waiting if probe.target in expected or pings.saw_loss]
         pings.send(_retries(due[:_PINGS_PER_RETRY]))
         waiting = waiting[_PINGS_PER_RETRY:] + waiting[:_PINGS_PER_RETRY]
-    return {
-        each.target: pings.answers[each.target] for each in probes if each.target in pings.answers
-    }
+    answers = {p.target: pings.answers[p.target] for p in probes if p.target in pings.answers}
+    return Pinged(answers, {each: e for each, e in pings.errors.items() if each not in answers})
 
 
 class _Pings:
     def __init__(self, backend: Backend, timeout: float) -> None:
         self.answers: dict[str, Answer] = {}
+        self.errors: dict[str, IcmpError] = {}
         self._backend = backend
         self._timeout = timeout
         self._lost: set[str] = set()
@@ -64,6 +71,8 @@ class _Pings:
                 self.answers.setdefault(address, Answer(batch.probe, outcome))
             elif outcome.errors or outcome.not_sent:
                 self._refused.add(address)
+            if outcome.errors:
+                self.errors[address] = outcome.errors[0]
             if outcome.lost:
                 self._lost.add(address)
         self.saw_loss = not self._lost.isdisjoint(self.answers)

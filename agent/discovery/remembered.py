@@ -20,6 +20,7 @@ from agent.topology.merging.draft import Notes
 from agent.topology.merging.spans import SpanGraph, TracedPaths, is_unmapped
 from agent.topology.targets import Target
 from agent.words import listed, remarks
+from planner.measurements.probes import IcmpError
 from planner.network.segments import subnet_of
 from planner.network.topology import Topology
 from planner.paths.hop_facts import Span
@@ -51,6 +52,8 @@ class RememberedPaths:
         present, now = [e for e in self._remote if not self._subnets.is_absent(e)], time.time()
         due = {each.address for each in present if self.memory.is_due(each.address, now)}
         self._trusted = [each for each in present if each.address not in due]
+        self.errors: dict[str, IcmpError] = {}
+        """What routers said of the addresses that were traced. They may not say it again soon."""
         self._fresh = self._trace([each for each in present if each.address in due])
 
     @property
@@ -138,6 +141,7 @@ class RememberedPaths:
         probes = [each.probe(options) for each in endpoints]
         known = list(dict.fromkeys(_spans_of(memory)))
         fresh = find_paths(probes, backend, options, placed=memory.paths, known=known)
+        self.errors |= fresh.errors
         graph = SpanGraph(fresh.spans)
         measured = {e.address: spans for e in endpoints if (spans := graph.path_to(e.address))}
         comparable = measured.keys() - self._saved.borrowed(self._destinations)

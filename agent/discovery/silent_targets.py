@@ -1,7 +1,7 @@
 """How far the way leads toward targets that do not answer."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, islice, pairwise, zip_longest
 from operator import attrgetter
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from agent.discovery.forward_traces import trace_forward
 from agent.discovery.hop_queries import HopQueries, TraceTask
 from agent.discovery.steps import START, TracedHop, TracedStep
-from planner.measurements.probes import Probe
+from planner.measurements.probes import IcmpError, Probe
 from planner.network.segments import subnet_of
 from planner.paths.flows import FIRST_FRESH_FLOW
 
@@ -22,10 +22,17 @@ class SilentTargets:
     their subnets, and they stand for the others.
     """
 
-    def __init__(self, queries: HopQueries, probes: Iterable[Probe], most: int) -> None:
+    def __init__(
+        self,
+        queries: HopQueries,
+        probes: Iterable[Probe],
+        errors: Mapping[str, IcmpError],
+        most: int,
+    ) -> None:
+        """`errors` are those that pings to the targets drew."""
         self.arrivals: set[TracedHop] = set()
         """Where a target has answered after all."""
-        self._queries = queries
+        self._queries, self._errors = queries, errors
         self._subnets = defaultdict(list)
         for probe in probes:
             # A NAT may hold a stale session for the usual flow.
@@ -55,8 +62,17 @@ class SilentTargets:
         return last_hops
 
     def _trace(self, flow: Probe) -> TraceTask[None]:
-        if (yield from trace_forward(self._queries, flow, self._paths[flow])):
-            self.arrivals.add(self._paths[flow][-1])
+        path, error = self._paths[flow], self._errors.get(flow.target)
+        if (yield from trace_forward(self._queries, flow, path)):
+            self.arrivals.add(path[-1])
+        elif error and path[1:] and _is_from_further_on(error, flow, path):
+            # A router without a route sends so few errors that the trace may have drawn none.
+            path.append(TracedHop(error.sender, path[-1].ttl + 1))
+
+
+def _is_from_further_on(error: IcmpError, flow: Probe, path: list[TracedHop]) -> bool:
+    is_new = error.sender not in (flow.target, *(hop.address for hop in path))
+    return is_new and error.kind in ("no-route", "filtered")
 
 
 def _lead_one_way(paths: Collection[list[TracedHop]]) -> bool:

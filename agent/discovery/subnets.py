@@ -30,7 +30,7 @@ class Subnets:
             if subnet
         }
         probes = {each.probe(options): None for group in self._members.values() for each in group}
-        self._answering = ping(probes, backend, options.timeout, expected=()).keys()
+        self._answering = ping(probes, backend, options.timeout, expected=()).answers.keys()
 
     def is_absent(self, endpoint: Endpoint) -> bool:
         """Whether it is only a target as part of a subnet, and does not answer."""

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from msgspec.structs import asdict, replace
 
@@ -110,7 +110,7 @@ class Tracker:
         return Incident(
             **asdict(fault),
             id=secrets.token_hex(6),
-            opened=at,
+            opened=min(at, datetime.fromtimestamp(fault.since, UTC)) if fault.since else at,
             closed=None,
             station=self.station,
             element=fault.candidates[0].name,

@@ -6,15 +6,16 @@ from typing import Literal
 from msgspec import Struct
 
 from agent.page.content import PageContent
-from agent.text.causes import effect_of
 from agent.text.verdict import describe
-from agent.words import percent
+from agent.words import milliseconds, percent
 from planner.judgement.result import Candidate, Fault, Result
 from planner.network.topology import Topology
 
 State = Literal[
     "down",
+    "blocking",
     "lossy",
+    "degraded",
     "candidate",
     "unreachable",
     "silent",
@@ -26,7 +27,9 @@ State = Literal[
 
 LEGEND: dict[State, tuple[str, str]] = {
     "down": ("Down", "It drops every packet."),
+    "blocking": ("Blocking", "It lives, but does not pass on the packets for some destinations."),
     "lossy": ("Lossy", "It drops some packets."),
+    "degraded": ("Degraded", "It delays packets, or drops the large ones."),
     "candidate": ("Candidate", "The probes cannot tell it from the fault's other candidates."),
     "unreachable": ("Unreachable", "It lies behind a fault, so it is neither blamed nor cleared."),
     "silent": ("Not answering", "It leaves probes unanswered, but is not seen to drop traffic."),
@@ -35,6 +38,15 @@ LEGEND: dict[State, tuple[str, str]] = {
     "unjudged": ("No verdict", "Nothing is known of it for now."),
     "checked": ("Checked", "Probes crossed it and show no fault in it."),
 }
+_MARKS: dict[str, tuple[State, str]] = {
+    "down": ("down", "down"),
+    "blocked": ("blocking", "blocks"),
+    "loop": ("blocking", "loops"),
+    "lossy": ("lossy", "loses {loss}"),
+    "slow": ("degraded", "adds {delay}"),
+    "mtu": ("degraded", "MTU {mtu}"),
+}
+"""The state and the caption of each mode."""
 
 
 class ElementState(Struct, frozen=True, omit_defaults=True):
@@ -86,9 +98,10 @@ def _findings(
 
 def _suspect(fault: Fault, candidate: Candidate) -> ElementState:
     toward = candidate.direction[1] if candidate.direction else ""
-    if len(fault.candidates) > 1:
+    if len(fault.candidates) > 1 and fault.mode != "loop":
         return ElementState(
             "candidate", f"{percent(candidate.probability)} likely", describe(fault), toward
         )
-    state: State = "down" if fault.status == "down" else "lossy"
-    return ElementState(state, effect_of(fault).removeprefix("is "), describe(fault), toward)
+    state, caption = _MARKS[fault.mode]
+    sizes = {"loss": percent(fault.loss), "delay": milliseconds(fault.delay or 0), "mtu": fault.mtu}
+    return ElementState(state, caption.format(**sizes), describe(fault), toward)

@@ -13,6 +13,7 @@ from agent.page.element_states import LEGEND, ElementState, State, marks_of
 from agent.page.inspector import InspectorData
 from agent.page.timeline import timeline_of
 from agent.page.views import View, views_of
+from agent.text.causes import PAST_WORDS
 from agent.text.verdict import describe
 from agent.words import counted, percent
 from planner.judgement.causes import MODES, Status
@@ -97,6 +98,7 @@ def _sections(content: PageContent, marks: dict[str, ElementState]) -> dict[str,
         "timeline": timeline_of(content.incidents or (), content.written),
         "defaults": Parameters(),
         "status_of": MODES,
+        "was": PAST_WORDS,
     }
     return {name: templates.get_template(f"{name}.html").render(facts) for name in SECTIONS}
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from agent.round.stages import Stages
 from planner.judgement.causes import Cause
-from planner.judgement.degradation import Degradation, without_own_affairs
+from planner.judgement.degradation import Degradation, degraded_by, without_own_affairs
 from planner.judgement.result import Fault
 from planner.measurements.observations import Journey, Observation, Purpose, Signal
 from planner.measurements.probes import Probe
@@ -58,13 +58,9 @@ def run_check(check: Check, stages: Stages) -> Degradation:
 
 
 def _faults(check: Check, explanation: "BestExplanation", known: Sequence[Fault]) -> list[Fault]:
-    from planner.judgement.candidates import candidates_of
-
-    faults, evidence = [], explanation.evidence
+    faults = []
     for suspect in (each for each in explanation.suspects if each.is_confirmed):
-        mode = suspect.likeliest.kind.mode
-        assert mode
-        fault = Fault(mode, 0.0, candidates_of(suspect, evidence), ())
+        fault = degraded_by(suspect, explanation.evidence)
         if all(fault.names.isdisjoint(each.names) for each in known):
             faults.append(check.measured(fault, explanation.failures(suspect)))
     return list(filter(None, faults))

@@ -1,5 +1,6 @@
 """The check for `slow` faults, and the learning of usual delays."""
 
+import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 
@@ -17,9 +18,9 @@ from planner.network.parts import parts_of
 from planner.paths.delay_history import DelayHistory
 from planner.paths.usual_delay import Spell, UsualDelay
 
-PACKETS = 6
-GAPS = 0.041, 0.067
-"""Seconds between packets in two series. A queue that keeps step with one shows in the other."""
+PACKETS = 4
+GAPS = 0.041, 0.067, 0.029
+"""Seconds between the packets of each series. A queue in step with one shows in the others."""
 MOST_A_SECOND = 300
 """Packets of all probes, so that they make no queue of their own."""
 _LEAST_ANSWERS = 3
@@ -50,9 +51,9 @@ class DelayCheck:
         if not (late := list(filter(self._seems_late, fresh))):
             return []
         passed = on_time(self._timings.values(), (), self._smallest)
-        doubted = {each.journey.probe for each in late}
+        slow = {each.journey.target for each in late}
         failed = (observed(each, 0) for each in late)
-        others = (seen for seen in passed if seen.probe not in doubted)
+        others = (seen for seen in passed if seen.target not in slow)
         return [seen.journey for seen in without_own_affairs([*failed, *others]) if seen.lost]
 
     def examine(self, journeys: Sequence[Journey]) -> None:
@@ -61,7 +62,7 @@ class DelayCheck:
             gap = max(gap, len(rtts) / MOST_A_SECOND)
             batches = [Batch(probe, _packets(probe), str(n), gap) for n, probe in enumerate(rtts)]
             for probe, outcome in self._sender.measure(batches).items():
-                rtts[probe] += outcome.rtts
+                rtts[probe] += outcome.rtts if outcome.answered or probe.ttl else ()
         for journey in journeys:
             if len(rtts[journey.probe]) >= _LEAST_ANSWERS:
                 self._examined.add(journey.probe)
@@ -74,7 +75,12 @@ class DelayCheck:
         examined = (each for each in timings if each.journey.probe in self._examined)
         if not (late := [each for each in examined if each.is_late(self._smallest)]):
             return []
-        return [*(observed(each, 0) for each in late), *on_time(timings, late, self._smallest)]
+        # A node that is slow to answer is quick now and then, so a glance at it proves nothing.
+        slow = {each.journey.target for each in late}
+        trusted = [
+            t for t in timings if t.journey.target not in slow or t.journey.probe in self._examined
+        ]
+        return [*(observed(each, 0) for each in late), *on_time(trusted, late, self._smallest)]
 
     def measured(self, fault: Fault, failed: Sequence[Observation]) -> Fault | None:
         timings = [self._timings[seen.probe] for seen in failed]
@@ -87,7 +93,7 @@ class DelayCheck:
         jitter = median(each.seen.jitter or 0 for each in timings)
         self._found.append((parts_of(self._stages.paths.topology, fault.names), delay))
         self._timings = {p: self._timing(t.journey, t.rtts) for p, t in self._timings.items()}
-        since = min(spell.since for spell in spells) if self._only_lasting else None
+        since = math.floor(min(spell.since for spell in spells)) if self._only_lasting else None
         return replace(fault, delay=round(delay, 4), jitter=round(jitter, 4), since=since)
 
     def usual_delays(self) -> dict[str, UsualDelay]:

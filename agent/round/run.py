@@ -1,8 +1,9 @@
 """One round of diagnosis. The service, `diagnose-now` and `simulate` all run this."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -16,9 +17,11 @@ from agent.settings.options import Options
 from planner.judgement.result import Seconds
 from planner.judgement.summary import summarise
 from planner.judgement.verdict import Verdict
+from planner.measurements.probes import IcmpError
 from planner.network.topology import Topology
 from planner.parameters import Parameters
 from planner.paths.flows import Flows, next_first_flow
+from planner.paths.hop_facts import HopFacts
 from planner.paths.memory import PathMemory
 
 MAX_ATTEMPTS = 4
@@ -43,15 +46,28 @@ def run_round(
     parameters: Parameters = _UNCALIBRATED,
     *,
     targets: Collection[str] = (),
+    errors: Mapping[str, IcmpError] | None = None,
     only_lasting_delay: bool = False,
 ) -> Round:
-    """Diagnose the network, or only the way to some of its nodes and links."""
+    """Diagnose the network, or only the way to some of its nodes and links.
+
+    `errors` are those that pings to some addresses have just drawn.
+    """
     started = time.monotonic()
     sender = Sender(backend, options, memory.pace_limit)
     flows = Flows(
         topology, targets, options.packet_type, len(options.source) or 1, memory.first_flow
     )
-    stages, wasted = _check_delivery(flows, sender, options, memory, parameters)
+    said = {f.probe: errors[f.probe.target] for f in flows if errors and f.probe.target in errors}
+    begin = partial(
+        Stages,
+        facts=HopFacts(errors=said),
+        sender=sender,
+        options=options,
+        memory=memory,
+        parameters=parameters,
+    )
+    stages, wasted = _check_delivery(begin, flows, sender)
     now = time.time()
     delay = DelayCheck(stages, sender, options.detect_delay, now, only_lasting=only_lasting_delay)
     size = SizeCheck(stages, sender)
@@ -78,12 +94,12 @@ def run_round(
 
 
 def _check_delivery(
-    flows: Flows, sender: Sender, options: Options, memory: PathMemory, parameters: Parameters
+    begin: Callable[[Flows], Stages], flows: Flows, sender: Sender
 ) -> tuple[Stages, float]:
     """The first attempt that does not mislead, and the seconds that the others spent inferring."""
-    wasted = 0.0
+    wasted, known_limit = 0.0, sender.pace_limit
     for attempts_left in reversed(range(MAX_ATTEMPTS)):
-        stages = Stages(flows, sender, options, memory, parameters)
+        stages = begin(flows)
         stages.measure_paths()
         stages.send_plan()
         stages.follow_up(give_up_if_misled=attempts_left > 0)
@@ -95,7 +111,7 @@ def _check_delivery(
         wasted += stages.seconds_inferring
         if stages.behind_a_policer:
             sender.slow_down(stages.behind_a_policer)
-        elif stages.network_changed and sender.pace_limit != memory.pace_limit:
+        elif stages.network_changed and sender.pace_limit != known_limit:
             sender.halve_pace()  # Losses that still come and go are the same policer's.
         packet = replace(flows.packet, size=stages.path_mtu or flows.packet.size)
         first = next_first_flow(flows.first) if stages.flows_are_stale else flows.first

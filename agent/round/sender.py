@@ -139,20 +139,22 @@ class Sender:
         """Send probes whose times or sizes are evidence, as many as fit."""
         return self.explore(batches, share=0.5)
 
-    def wait_out(self, silent: Probe) -> None:
+    def wait_out(self, silent: Probe) -> list[tuple[Probe, Outcome]]:
         """Let the round get old enough for an outage, while one more packet tries its way."""
         [nothing] = self._backend.exchange([Batch(silent, 0)], 0)
         needed = OUTAGE_TIMEOUTS * self._options.timeout
-        if 0 < (left := needed - (nothing.at - min(self._exchange_times))) < needed:
-            self._exchange([Batch(silent)][: self.share_of_budget(1)], left)
+        left = needed - (nothing.at - min(self._exchange_times))
+        if not (0 < left < needed and self.share_of_budget(1)):
+            return []
+        return [(silent, *self._exchange([Batch(silent)], left))]
 
     def mtus(self, addresses: Collection[str]) -> dict[str, int]:
         return self._backend.mtus(addresses) if addresses else {}
 
-    def station_routes(self, addresses: Collection[str]) -> HopFacts:
-        """What the station's own tables say of the first hop toward each address."""
+    def with_station_routes(self, facts: HopFacts, addresses: Collection[str]) -> HopFacts:
+        """The facts, and what the station's tables say of the first hop toward each address."""
         backend = self._backend
-        return HopFacts(gateways=backend.gateways(addresses), neighbours=backend.neighbours())
+        return replace(facts, gateways=backend.gateways(addresses), neighbours=backend.neighbours())
 
     def late_replies(self) -> list[tuple[Probe, Outcome]]:
         """What has come back since the last call for packets that this round took for lost."""

@@ -55,12 +55,13 @@ class Stages:
     def __init__(
         self,
         flows: Flows,
+        facts: HopFacts,
         sender: Sender,
         options: Options,
         memory: PathMemory,
         parameters: Parameters,
     ) -> None:
-        self.paths = Paths(flows, HopFacts(), memory)
+        self.paths = Paths(flows, facts, memory)
         self.observations: list[Observation] = []
         self.judgement = Judgement()
         self.network_changed = False
@@ -112,8 +113,8 @@ class Stages:
         """Ping every address, trace last hops, and find out where steering works."""
         flows = self.paths.flows
         outcomes = self._ping(flows, 1, patient=True)
-        routes = self._sender.station_routes([flow.probe.target for flow in flows])
-        self.take(routes.with_outcomes(outcomes.items()))
+        facts = self._sender.with_station_routes(self.paths.facts, [f.probe.target for f in flows])
+        self.take(facts.with_outcomes(outcomes.items()))
         failed = [flow for flow in flows if flow.probe in self.paths.facts.unanswered]
         self._take_outcomes(self._ping(failed, RETRIES, patient=False).items())
         measured = self.paths.measured
@@ -175,7 +176,7 @@ class Stages:
         """Before an outage is believed, leave time for answers that are only stuck in a queue."""
         silent = (seen for seen in self.observations if seen.kind == "ping" and not seen.answered)
         if failed := next((seen for seen in silent if not seen.doubted), None):
-            self._sender.wait_out(failed.probe)
+            self._take_outcomes(self._sender.wait_out(failed.probe))
             self._take_late_replies()
 
     def judge_if_stopped(self) -> bool:
@@ -195,7 +196,7 @@ class Stages:
             yield journey, self._hop_times.get(journey.probe, ())
         for journey, outcomes in self._counts.timelines():
             if not journey.gentle:
-                yield journey, [rtt for outcome in outcomes for rtt in outcome.rtts]
+                yield journey, [rtt for each in outcomes if each.answered for rtt in each.rtts]
 
     def memory(self, now: float) -> PathMemory:
         """The memory with what this round found."""

@@ -7,6 +7,7 @@ from planner.judgement.explanation import BestExplanation
 from planner.selection.stop_traces import (
     Comparison,
     comparisons,
+    is_worth_waiting_for,
     last_hop_tests,
     traced_flows,
     whole_traces,
@@ -21,7 +22,9 @@ def trace_outages(stages: Stages, explanation: BestExplanation) -> None:
     """Find how far the failing flows get. The stages' paths take it up."""
     own, shared = traced_flows(explanation, stages.paths)
     stages.explore(last_hop_tests(stages.paths, [*own, *shared]))
-    stages.explore(whole_traces(stages.paths, own))
+    unplaced = [flow for flow in own if is_worth_waiting_for(stages.paths, flow)]
+    stages.explore(whole_traces(stages.paths, own), patient=bool(unplaced))
+    stages.explore(whole_traces(stages.paths, unplaced))  # Their routers have earned errors again.
     shown = _compared(stages, list(comparisons(stages.paths, own, stages.observations)))
     nearest_last = sorted(shown, key=lambda each: -each.ttl)
     falls_short = {each.failing.probe: each.ttl for each in nearest_last}
@@ -42,7 +45,8 @@ def _compared(stages: Stages, undecided: list[Comparison]) -> list[Comparison]:
         undecided = [
             each
             for each in undecided
-            if each.needed and each.is_heard and not each.is_refuted(stages.paths)
+            if each.needed and not each.is_refuted(stages.paths)
+            if each.is_heard or (not waits and any(answered))
             if not any(done.failing == each.failing and done.ttl < each.ttl for done in shown)
         ]
         waits += has_to_wait

@@ -15,6 +15,7 @@ from agent.backends import Backend
 from agent.incidents.silences import Maintenance
 from agent.incidents.tracker import Change, Tracker
 from agent.round.run import Round, run_round
+from agent.service.node_figures import NodeFigures, figures_after
 from agent.settings.config import Config, in_force
 from agent.sharing.session import Sharing
 from agent.store import Store, StoreError
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 
 KEPT_PROBES = 50
 """For an incident: this many probes that accuse it, and as many that clear its surroundings."""
+SAVE_DELAYS_EVERY = 10
+"""Rounds."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Monitor:
         self.latest: Snapshot | None = None
         self.rounds: Counter[str] = Counter()
         self.packets: Counter[str] = Counter()
+        self.nodes: dict[str, NodeFigures] = {}
         self.remeasure = True
         """Whether the next round tests again the routers that refused steering."""
         self.sharing: Sharing | None = None
@@ -143,7 +147,7 @@ class Monitor:
         save = self._recorder.save
         with self._recorder.transaction():
             self._recorder.save_round(partial(_write_round, snapshot))
-            if knowledge != self.knowledge:
+            if self._is_worth_saving(knowledge):
                 save("knowledge", partial(Store.save_knowledge, knowledge=knowledge))
             for change in changes:
                 incident = change.after
@@ -155,6 +159,12 @@ class Monitor:
             notices = [notice for change in changes if (notice := change.notice)]
             self._outbox.post(notices, [i for i in self._tracker.open_incidents if i.announced])
         self.knowledge = knowledge
+
+    def _is_worth_saving(self, knowledge: Knowledge) -> bool:
+        """Usual delays move a little in every round, so they alone are written only now and then."""
+        but_for_delays = replace(knowledge.memory, delays=self.knowledge.memory.delays)
+        is_due = self.rounds.total() % SAVE_DELAYS_EVERY == 0
+        return is_due or replace(knowledge, memory=but_for_delays) != self.knowledge
 
     def _log(self, result: Result, changes: list[Change]) -> None:
         """Log only what is new, so that a quiet year leaves a quiet journal."""
@@ -180,6 +190,7 @@ class Monitor:
         self.packets.update(answered=packets.answered, lost=lost, not_sent=packets.not_sent)
         self.rounds[snapshot.result.status] += 1
         self.open_incidents = self._tracker.open_incidents
+        self.nodes = figures_after(snapshot, self.nodes)
         self.latest = snapshot
 
 

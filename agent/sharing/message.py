@@ -101,14 +101,17 @@ def _makes_sense(message: Message, topology: Topology) -> bool:
             for names in message.suspects
             for name in names
         )
-        and all(_is_possible(seen, known) for seen in evidence.losses)
+        and all(seen.counts_packets and seen.lost for seen in evidence.losses)
+        and all(seen.signal != "delivery" for seen in evidence.degraded)
+        and all(_is_possible(seen, known) for seen in (*evidence.losses, *evidence.degraded))
     )
 
 
 def _is_possible(seen: Observation, known: set[str]) -> bool:
     return (
-        seen.counts_packets
-        and 0 <= seen.answered < seen.sent <= MAX_PACKETS
+        0 <= seen.answered <= seen.sent <= MAX_PACKETS
+        and seen.sent > 0
+        and known.issuperset(seen.stop.routers if seen.stop else ())
         and 0 < len(seen.legs) <= MAX_LEGS
         and known.issuperset(
             [seen.target, *seen.pinned, *seen.doubted, seen.address_link or seen.target]

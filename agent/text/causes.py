@@ -11,6 +11,12 @@ MODE_WORDS = {
     "slow": "adds {delay}",
     "mtu": "drops packets of more than {mtu} bytes, and does not say so",
 }
+PAST_WORDS = {mode: mode for mode in MODE_WORDS} | {
+    "blocked": "blocking",
+    "loop": "in a loop",
+    "mtu": "dropping large packets",
+}
+"""To follow "was"."""
 _REASON_WORDS = {
     "no-route": "has no route to some destinations",
     "filtered": "rejects the packets for some destinations",

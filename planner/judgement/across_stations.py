@@ -6,11 +6,12 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from planner.judgement.judge import judge
+from planner.judgement.degradation import degraded_by
+from planner.judgement.judge import explain, judge
 from planner.judgement.result import Fault, Result
 from planner.judgement.verdict import Verdict
 from planner.measurements.coverage import Coverage
-from planner.measurements.observations import Observation
+from planner.measurements.observations import Observation, Signal
 from planner.measurements.probes import Probe
 from planner.network.parts import element_of, parts_of
 from planner.network.topology import Topology
@@ -30,6 +31,8 @@ class StationEvidence(Struct, frozen=True):
     """For each part, the packets of loss-free probes that surely crossed it."""
     pinned: frozenset[str]
     """The elements among those that routing cannot have moved the probes around."""
+    degraded: Annotated[tuple[Observation, ...], Meta(max_length=MAX_LOSSES)] = ()
+    """The timed and the large probes, where it has found a fault by them."""
 
 
 def evidence_for_peers(topology: Topology, observations: Sequence[Observation]) -> StationEvidence:
@@ -47,8 +50,16 @@ def evidence_for_peers(topology: Topology, observations: Sequence[Observation]) 
         for part, packets in coverage.sure_crossings.items()
         if packets and part in known and part not in withheld
     }
-    losses = tuple(seen.journey.observed(seen.sent, seen.answered) for seen in told)
-    return StationEvidence(topology.station, losses, clean, frozenset(coverage.pinned))
+    others = (
+        s for s in observations if s.signal != "delivery" and all(map(known.issuperset, s.legs))
+    )
+    degraded = sorted(others, key=lambda seen: not seen.lost)[:MAX_LOSSES]
+    pinned = frozenset(coverage.pinned)
+    return StationEvidence(topology.station, _counts_of(told), clean, pinned, _counts_of(degraded))
+
+
+def _counts_of(observations: Sequence[Observation]) -> tuple[Observation, ...]:
+    return tuple(seen.journey.observed(seen.sent, seen.answered) for seen in observations)
 
 
 def narrowed(
@@ -66,7 +77,20 @@ def narrowed(
     accused = {part for seen in evidence if seen.lost for leg in seen.legs for part in leg}
     evidence += [seen for each in peers for seen in _clean_crossings(each, accused)]
     joint = list(map(_without_groups, judge(topology, evidence, parameters).faults))
+    evidence += [seen for each in peers for seen in each.degraded]
+    for signal in {fault.signal for fault in faults} - {"delivery"}:
+        joint += _degradations(topology, evidence, parameters, signal)
     return [_narrow(each, joint, topology) for each in faults]
+
+
+def _degradations(
+    topology: Topology, evidence: Sequence[Observation], parameters: Parameters, signal: Signal
+) -> list[Fault]:
+    own = [replace(seen, kind="ping") for seen in evidence if seen.signal == signal]
+    if not (explanation := explain(topology, own, parameters, signal)):
+        return []
+    confirmed = (each for each in explanation.suspects if each.is_confirmed)
+    return [degraded_by(each, explanation.evidence) for each in confirmed]
 
 
 def with_their_coverage(verdict: Verdict, peers: Sequence[StationEvidence]) -> Result:
@@ -115,7 +139,9 @@ def _narrow(own: Fault, joint: Sequence[Fault], topology: Topology) -> Fault:
     if len(matches) != 1 or not matches[0].names < own.names:
         return own
     [match] = matches
+    if own.signal != "delivery" or own.spares_others:
+        return replace(own, candidates=match.candidates)
     # A router that others can reach is alive, and still cut off from here.
     acquitted = (own.names - match.names) & topology.nodes.keys() - {topology.station}
     cut_off = sorted({*own.unreachable, *acquitted}) if own.status == "down" else []
-    return replace(match, unreachable=tuple(cut_off))
+    return replace(match, unreachable=tuple(cut_off), delay=own.delay, jitter=own.jitter)

@@ -174,7 +174,7 @@ def _degrading(name: str, mode: str, signal: Signal, one_way: float) -> list[Cau
             CauseKind(f"{name}-{noun}", parts, CROSSING, DROPS_ALL, prior, mode, signal)
             for noun, (parts, prior) in priors.items()
         ),
-        harmless(f"{name}-answers", ROUTERS_AND_SWITCHES, ADDRESSED, prior=0.01),
+        harmless(f"{name}-answers", ROUTERS_AND_SWITCHES, ADDRESSED, prior=0.03),
         harmless(f"{name}-answers", OPTIONAL_HOSTS, ADDRESSED, prior=0.1),
         harmless(f"{name}-steering", NODES, STEERED, prior=0.02),
     ]

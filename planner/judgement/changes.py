@@ -49,7 +49,7 @@ def has_stale_flow(observations: Sequence[Observation]) -> bool:
     A dead equal-cost branch would take some of the fresh flows too.
     """
     by_address: defaultdict[Probe, list[Observation]] = defaultdict(list)
-    for seen in observations:
+    for seen in (each for each in observations if not each.stop):
         if seen.kind == "ping" and (seen.lost == seen.sent or seen.probe.flow >= FIRST_FRESH_FLOW):
             by_address[replace(seen.probe, flow=0)].append(seen)
     is_stale = has_dead_branch = False

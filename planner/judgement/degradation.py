@@ -1,7 +1,7 @@
 """Faults that spare delivery: those of the signals `delay` and `size`."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,6 +9,10 @@ from planner.judgement.causes import Cause
 from planner.judgement.result import Fault
 from planner.measurements.coverage import LIKELY
 from planner.measurements.observations import Observation
+
+if TYPE_CHECKING:
+    from planner.judgement.evidence import Evidence
+    from planner.judgement.suspect import Suspect
 
 
 class Degradation(NamedTuple):
@@ -18,6 +22,15 @@ class Degradation(NamedTuple):
     harmless: Sequence[Cause] = ()
     observations: Sequence[Observation] = ()
     """Those that the faults rest on."""
+
+
+def degraded_by(suspect: "Suspect", evidence: "Evidence") -> Fault:
+    """The suspect as a fault, whose size has yet to be measured."""
+    from planner.judgement.candidates import candidates_of
+
+    mode = suspect.likeliest.kind.mode
+    assert mode
+    return Fault(mode, 0.0, candidates_of(suspect, evidence), ())
 
 
 def without_own_affairs(observations: Sequence[Observation]) -> list[Observation]:

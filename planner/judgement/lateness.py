@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from itertools import pairwise
-from statistics import median
 from typing import NamedTuple
 
 from planner.measurements.observations import Journey, Observation
@@ -11,7 +10,10 @@ from planner.paths.usual_delay import UsualDelay
 
 _MORE_THAN_TWICE = 2.3
 """A probe may cross a known delay out and back, so only so many times that is another fault."""
-_CLEARLY_LESS = 3
+_MANY = 7
+_GAPS_IN_THE_RANGE = 60
+_MOST_GAPS = {True: 4, False: 6}
+"""Fewer than these may part the times of branches, by whether only one path is known."""
 
 
 class Timing(NamedTuple):
@@ -32,23 +34,30 @@ class Timing(NamedTuple):
     def is_late(self, smallest: float) -> bool:
         if self.known_delay:
             return self.added > _MORE_THAN_TWICE * self.known_delay + smallest
-        has_risen = self.usual is not None and self.usual.has_risen(self.seen, smallest)
-        return has_risen or (self.seen.varies_by(smallest) and not self._may_take_several_ways)
+        seen, usual = self.seen, self.usual
+        has_risen = usual is not None and usual.has_risen(seen, smallest)
+        if not (has_risen or seen.varies_by(smallest)):
+            return False
+        at_its_best = seen._replace(median=seen.least)
+        return (usual is not None and usual.has_risen(at_its_best, smallest)) or self._is_a_queue
 
     def is_on_time(self, least_added: float, least_jitter: float) -> bool:
         """Whether it cannot have met a delay of this much, or one that varies by this much."""
         most_added = self.seen.median - (self.usual.rtt if self.usual else 0)
-        jitter = self.seen.jitter
-        is_steadier = jitter is not None and jitter < least_jitter / _CLEARLY_LESS
-        return bool(self.known_delay) or most_added < least_added / 2 or is_steadier
+        if self.known_delay or most_added < least_added / 2:
+            return True
+        if self.seen.jitter is None or not least_jitter:
+            return False
+        # Among many packets, one straggler is forgiven.
+        slowest = sorted(self.rtts)[-1 - (len(self.rtts) > _MANY)]
+        return slowest - self.seen.least < least_jitter / 2
 
     @property
-    def _may_take_several_ways(self) -> bool:
-        """Whether its times fall in a few clusters, as on branches of different lengths."""
-        if self.journey.has_one_path:
-            return False
-        spacing = median(later - earlier for earlier, later in pairwise(sorted(self.rtts)))
-        return spacing * len(self.rtts) < (self.seen.jitter or 0) / _CLEARLY_LESS
+    def _is_a_queue(self) -> bool:
+        """Whether its times are spread out. On branches of a few lengths, they fall in clusters."""
+        rtts = sorted(self.rtts)
+        gaps = sum(b - a > (rtts[-1] - rtts[0]) / _GAPS_IN_THE_RANGE for a, b in pairwise(rtts))
+        return gaps >= min(len(rtts) // 2, _MOST_GAPS[self.journey.has_one_path])
 
 
 def on_time(

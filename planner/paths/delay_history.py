@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from planner.measurements.observations import Journey
 from planner.measurements.round_trips import RoundTrips
 from planner.paths.estimate import Paths
-from planner.paths.flows import FIRST_FRESH_FLOW
+from planner.paths.hop_facts import UNTRACED
 from planner.paths.usual_delay import UsualDelay
 
 
@@ -41,23 +41,22 @@ class DelayHistory:
         """All usual delays after a round. A probe that it did not time keeps its own."""
         known = self._paths.topology.owner_of
         kept = {key: usual for key, usual in self._usual.items() if address_in(key) in known}
-        lasting = (each for each in round_trips if each[0].probe.flow < FIRST_FRESH_FLOW)
-        return kept | {self._key(j): self.after(j, seen, smallest, now) for j, seen in lasting}
+        # Any flow may be moved to the longest of equal-cost branches, so that one is the usual.
+        quickest_first = sorted(round_trips, key=lambda each: each[1].median)
+        slowest = {self._key(journey): (journey, seen) for journey, seen in quickest_first}
+        return kept | {key: self.after(*each, smallest, now) for key, each in slowest.items()}
 
     def _key(self, journey: Journey) -> str:
         probe, flows = journey.probe, self._paths.flows
         if probe.ttl:
             return f"{flows.main[journey.target].probe.target} expired"
-        if probe.via:
-            return " ".join((probe.target, *probe.via))
-        if probe == flows.first_to(probe.target).probe:
-            return probe.target
-        return f"{probe.target} {probe.protocol} {probe.flow}"
+        return " ".join((probe.target, *probe.via))
 
     def _route(self, journey: Journey) -> tuple[int | None, str | None]:
-        facts, probe = self._paths.facts, journey.probe
-        trace = facts.traces.get(probe)
-        return probe.ttl or facts.answered.get(probe), trace.last_hop if trace else None
+        if journey.probe.ttl or journey.probe.via:
+            return journey.probe.ttl, None
+        facts, first = self._paths.facts, self._paths.flows.first_to(journey.probe.target).probe
+        return facts.answered.get(first), facts.traces.get(first, UNTRACED).last_hop
 
     def _keeps_its_route(self, journey: Journey) -> bool:
         usual = self._usual.get(self._key(journey))

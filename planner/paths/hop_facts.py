@@ -52,6 +52,12 @@ class Trace(Struct, frozen=True):
         """The largest hop limit at which a router answered, or 0."""
         return max((ttl for ttl, hop in self.hops.items() if hop), default=0)
 
+    @property
+    def circling(self) -> set[str]:
+        """The addresses that answered at several hop limits, and not just at two in a row."""
+        first = {hop: ttl for ttl, hop in sorted(self.hops.items(), reverse=True)}
+        return {hop for ttl, hop in self.hops.items() if hop and ttl > first[hop] + 1}
+
     def without_silence(self) -> "Trace":
         """The trace as if the tries that drew no answer had not been made."""
         return replace(self, hops={ttl: hop for ttl, hop in self.hops.items() if hop}, tried=())
@@ -100,6 +106,13 @@ class HopFacts(Struct, frozen=True):
     """The next hops of the station's own route to each address. An on-link one has none."""
     neighbours: dict[str, str] = {}
     """The MAC address of each neighbour that the station knows."""
+
+    def goes_round(self, flow: Probe) -> bool:
+        """Whether a failing flow shows signs of a loop."""
+        has_expired = flow in self.errors and self.errors[flow].kind == "time-exceeded"
+        return has_expired or (
+            flow in self.unanswered and bool(self.traces.get(flow, UNTRACED).circling)
+        )
 
     def is_unrouted(self, flow: Probe) -> bool:
         """Whether some router said that it has no route for a flow."""

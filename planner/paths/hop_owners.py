@@ -46,8 +46,9 @@ def _fitting_routers(measured: MeasuredHops, expected: Routes) -> dict[tuple[str
 
 def _hops(measured: MeasuredHops) -> Iterator[tuple[Flow, str, int]]:
     for probe, trace in measured.facts.traces.items():
-        flow = measured.flows.of(probe)
-        yield from ((flow, address, ttl) for ttl, address in trace.hops.items() if address)
+        if not measured.facts.goes_round(probe):
+            flow = measured.flows.of(probe)
+            yield from ((flow, address, ttl) for ttl, address in trace.hops.items() if address)
 
 
 def _unknown_hops(measured: MeasuredHops) -> Iterator[tuple[Flow, str, int]]:

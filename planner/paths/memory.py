@@ -50,7 +50,7 @@ class PathMemory(Struct, frozen=True):
     """The flows below this were given up, as a NAT held stale sessions for them."""
     pace_limit: PaceLimit | None = None
     delays: dict[str, UsualDelay] = {}
-    """By each probe's address, and after a space whatever sets it apart from others to there."""
+    """By address. After a space follow a steered probe's waypoints, or `expired` for a hop's."""
 
     @property
     def last_hops(self) -> dict[str, str]:

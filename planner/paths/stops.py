@@ -1,6 +1,5 @@
 """Where failing flows end while the routers live: by the routers' own word, and by traces."""
 
-from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 
@@ -13,6 +12,7 @@ from planner.paths.flows import Flow
 
 LOOP_MARGIN = 8
 """A packet that still expires this many hops past its target's distance is going round."""
+_REJECTIONS = ("filtered", "port-unreachable")
 
 
 class Stops:
@@ -55,9 +55,10 @@ class Stops:
         if not (flow and seen.target in self._measured.silent and self._has_to_arrive(flow)):
             return None
         heard = {router for _, router in self._measured.waypoints(flow)}
+        error = self._facts.errors.get(flow.probe)
         for stop in self._distinct:
             is_past = not heard.isdisjoint(self._routers_beyond(stop.routers[-1], flow.node))
-            is_other_word = flow.probe in self._facts.errors
+            is_other_word = error and (error.kind, stop.reason) != ("time-exceeded", "loop")
             if stop.is_sure and seen.chance_of(stop.routers[0]) and not (is_past or is_other_word):
                 return replace(stop, is_sure=False)
         return None
@@ -76,32 +77,32 @@ class Stops:
 
     @cached_property
     def _by_node(self) -> dict[str, Stop]:
+        """For the other flows to the same nodes. If some get through, there are other branches."""
         owners = ((self._paths.flows.of(probe).node, stop) for probe, stop in self.by_flow.items())
-        return {node: stop for node, stop in owners if node in self._measured.silent}
+        silent = self._measured.silent
+        return {n: stop if n in silent else replace(stop, is_sure=False) for n, stop in owners}
 
     @cached_property
     def _rejecting(self) -> set[str]:
-        """The routers that reject probes to themselves, and so show that they live."""
-        errors = ((self._paths.flows.of(p).node, e) for p, e in self._facts.errors.items())
-        return {
-            node
-            for node, error in errors
-            if node in self._measured.silent and self._topology.may_route(node)
-            if error.kind != "time-exceeded" and self._measured.sender(error.sender) == node
-        }
+        """The routers that answer no probe, and show by their errors that they live."""
+        senders = map(self._measured.sender, {each.sender for each in self._facts.errors.values()})
+        return set(filter(self._topology.may_route, self._measured.silent.intersection(senders)))
 
     def _has_to_arrive(self, flow: Flow) -> bool:
-        """Whether its failure is a fault: nothing reaches its node, or flows just like it do."""
+        """Whether its failure is a fault: nothing reaches its node, or that is a host."""
         if self._topology.nodes[flow.node].optional or flow.node in self._rejecting:
             return False
         if flow.node in self._measured.silent:
             return flow.node not in self._paths.silent.forwarding
-        is_own = flow.probe.target == self._paths.flows.main[flow.node].probe.target
-        return is_own and (flow.probe.target, flow.probe.protocol) in self._answering
-
-    @cached_property
-    def _answering(self) -> set[tuple[str, str]]:
-        return {(probe.target, probe.protocol) for probe in self._facts.answered}
+        flows, error = self._paths.flows, self._facts.errors.get(flow.probe)
+        if (
+            self._topology.may_route(flow.node)
+            or flow.probe.target != flows.main[flow.node].probe.target
+        ):
+            return False
+        # A firewall is right to reject the SYNs that are sent only to try other branches.
+        is_unwanted = flows.is_spread(flow) and flow.node not in self._measured.answering_spread
+        return not (is_unwanted and (not error or error.kind in _REJECTIONS))
 
     def _stop_of(self, flow: Flow) -> Stop | None:
         error = self._facts.errors.get(flow.probe)
@@ -114,45 +115,48 @@ class Stops:
 
     def _loop(self, flow: Flow, error: IcmpError | None) -> tuple[str, ...]:
         """The routers at which the flow still expires, long after it should have arrived."""
-        hops, far = self._measured.trace(flow).hops, self._paths.hop_limits.of(flow) + LOOP_MARGIN
-        addresses = Counter(hop for ttl, hop in sorted(hops.items()) if hop and ttl >= far)
+        limits, hops = self._paths.hop_limits, self._measured.trace(flow).hops
+        far = limits.of(flow) + LOOP_MARGIN
+        addresses = {hop for ttl, hop in hops.items() if hop and ttl >= far}
         if error and error.kind == "time-exceeded":
-            addresses[error.sender] += 2
-        if max(addresses.values(), default=0) < 2:
-            return ()
+            addresses.add(error.sender)
         senders = set(map(self._measured.sender, addresses))
-        routers = sorted(self._placed(senders), key=lambda n: (self._paths.hop_limits.to(n), n))
+        routers = sorted(self._placed(senders), key=lambda node: (limits.to(node), node))
+        if addresses and not routers:
+            near = {ttl: hop for ttl, hop in hops.items() if hop and ttl < limits.of(flow)}
+            entered = [ttl for ttl, hop in near.items() if hop in addresses]
+            routers = self._routers_at(flow, sorted(entered)[:1] or [max(near, default=0) + 1])
         if routers and (None in senders or len(routers) == 1):
             # Packets return to the loop's first router by another interface, with another address.
             before = self._paths.routes.hops_before(routers[0]) - {self._topology.station}
-            routers[:0] = sorted(before)
+            passed = {router for _, router in self._measured.waypoints(flow)}
+            routers[:0] = sorted(before & passed or before)
         return tuple(routers)
 
     def _refusal(self, flow: Flow, error: IcmpError) -> Stop | None:
         if not (routers := self._placed([self._measured.sender(error.sender)])):
             routers = self._last_reached(flow, error)
-        if len(routers) != 1:
-            return None
-        if error.kind in ("filtered", "port-unreachable"):
+        if routers and error.kind in _REJECTIONS:
             return Stop("filtered", tuple(routers))
-        is_about_routes = error.kind in ("no-route", "host-unreachable")
-        return self._missing_route(flow, error, *routers) if is_about_routes else None
+        if error.kind not in ("no-route", "host-unreachable"):
+            return None
+        if not (routers := [each for each in routers if self._may_lack_route(each, flow, error)]):
+            return None
+        # A withdrawn route is missing everywhere, so it is the first router that says so.
+        return Stop("no-route", tuple(routers), is_sure=self._paths.hop_limits.to(routers[0]) > 1)
 
-    def _missing_route(self, flow: Flow, error: IcmpError, router: str) -> Stop | None:
-        """None where it is the echo of something dead, whose routes have been withdrawn."""
+    def _may_lack_route(self, router: str, flow: Flow, error: IcmpError) -> bool:
+        """False where the error is the echo of something dead, whose routes have been withdrawn."""
         topology, measured, limits = self._topology, self._measured, self._paths.hop_limits
         beyond = self._routers_beyond(router, flow.node)
         lost = (measured.silent - self._paths.silent.forwarding).intersection([*beyond, flow.node])
         if not beyond or any(
             topology.may_route(n) and not topology.nodes[n].optional for n in lost
         ):
-            return None
+            return False
         # A failed ARP says "host unreachable" too, but only of packets that have not expired.
         is_unroutable = (measured.trace(flow).refused_at or 255) <= limits.to(router)
-        if error.kind != "no-route" and not (is_unroutable or beyond & measured.distance.keys()):
-            return None
-        # A withdrawn route is missing everywhere, so it is the first router that says so.
-        return Stop("no-route", (router,), is_sure=limits.to(router) > 1)
+        return error.kind == "no-route" or is_unroutable or bool(beyond & measured.distance.keys())
 
     def _silence(self, flow: Flow, ttl: int) -> Stop | None:
         """The routers from the last that the flow reaches to the first that it does not."""
@@ -169,13 +173,14 @@ class Stops:
         return Stop("silent", tuple(routers), is_sure=reached > 0 or would_say_so)
 
     def _last_reached(self, flow: Flow, error: IcmpError) -> list[str]:
-        """The router that refuses a flow, by the hop limit at which its trace ends."""
+        """The routers that may be the one to refuse a flow, by where its trace ends."""
         trace = self._measured.trace(flow)
-        if not trace.refused_at:
-            return []
+        if not trace.furthest:
+            return self._routers_at(flow, [1] if trace.refused_at == 1 else [])
         # A filter acts after the hop limit has been checked, and a missing route before.
-        has_expired_there = trace.hops.get(trace.refused_at - 1) == error.sender
-        return self._routers_at(flow, [trace.refused_at - has_expired_there])
+        if trace.hops[trace.furthest] == error.sender:
+            return self._routers_at(flow, [trace.furthest])
+        return self._routers_at(flow, range(trace.furthest + 1, (trace.refused_at or 255) + 1))
 
     def _routers_at(self, flow: Flow, hop_limits: Container[int]) -> list[str]:
         routers = self._routers_in(self._paths.routes.out(flow.node))

@@ -17,9 +17,12 @@ def sample(failing: Sequence[Journey]) -> list[Journey]:
 
 
 def on_their_way(paths: Paths, failing: Sequence[Journey]) -> list[Journey]:
-    """A probe of each node that these may cross: a ping, or else packets that expire there."""
+    """A probe of each node that these may cross, and of their targets' other addresses."""
     crossed = dict.fromkeys(name for each in failing for name in each.elements)
     mains = filter(None, map(paths.flows.main.get, crossed))
     pings = [paths.journey(flow) for flow in mains if paths.ways.is_answered(flow)]
     hops = [each for each in paths.heard_journeys() if each.target in crossed]
-    return [*hops, *pings][:MAX_ON_THE_WAY]
+    targets = dict.fromkeys(each.target for each in failing if each.target in paths.flows.main)
+    other_ways = (flow for node in targets for flow in paths.flows.to(node))
+    pings += (paths.journey(flow) for flow in other_ways if paths.ways.is_answered(flow))
+    return list({each.probe: each for each in (*hops, *pings)}.values())[:MAX_ON_THE_WAY]

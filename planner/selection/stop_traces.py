@@ -11,7 +11,7 @@ from planner.paths.estimate import Paths
 from planner.paths.flows import Flow
 from planner.paths.stops import LOOP_MARGIN
 
-LONGEST_LOOP = 4
+LONGEST_LOOP = 5
 MAX_TRACED = 8
 _FAILING_PACKETS = 3
 """In each comparison. They go first, so a router's last ICMP error would be spent on them."""
@@ -76,7 +76,7 @@ def last_hop_tests(paths: Paths, flows: Iterable[Flow]) -> list[Batch]:
     for flow in flows:
         if (routers := _live_routers(paths, flow)) and not _reaches_last_router(paths, flow):
             probes.append(flow.limited_to(paths.hop_limits.to(routers[-1])))
-        probes += _past_the_target(paths, flow)[:2]
+        probes += map(flow.limited_to, _past_the_target(paths, flow)[:2])
     return list(map(Batch, probes))
 
 
@@ -84,13 +84,29 @@ def whole_traces(paths: Paths, flows: Iterable[Flow]) -> list[Batch]:
     """Every hop of the flows that go round, or that did not reach their last live router."""
     probes: list[Probe] = []
     for flow in flows:
-        trace, distance = paths.measured.trace(flow), paths.hop_limits.of(flow)
-        error = paths.facts.errors.get(flow.probe)
-        if trace.furthest >= distance + LOOP_MARGIN or (error and error.kind == "time-exceeded"):
-            probes += _past_the_target(paths, flow)
-        elif not _reaches_last_router(paths, flow):
-            probes += (flow.limited_to(n) for n in range(1, distance) if not trace.hops.get(n))
+        is_looping, trace = _goes_round(paths, flow), paths.measured.trace(flow)
+        if is_looping or not _reaches_last_router(paths, flow):
+            near = range(1, min(paths.hop_limits.of(flow), trace.refused_at or 255))
+            hop_limits = (*near, *(_past_the_target(paths, flow) if is_looping else ()))
+            probes += (flow.limited_to(ttl) for ttl in hop_limits if not trace.hops.get(ttl))
     return list(map(Batch, probes))
+
+
+def is_worth_waiting_for(paths: Paths, flow: Flow) -> bool:
+    """Whether a flow is surely stopped by routers that are not known yet."""
+    error = paths.facts.errors.get(flow.probe)
+    is_refused = (
+        error and error.kind != "host-unreachable" and not paths.measured.sender(error.sender)
+    )
+    return _goes_round(paths, flow) or bool(
+        is_refused and paths.measured.trace(flow).refused_at != 1
+    )
+
+
+def _goes_round(paths: Paths, flow: Flow) -> bool:
+    """Whether there is any sign that a flow is caught in a loop."""
+    has_gone_far = paths.measured.trace(flow).furthest >= _past_the_target(paths, flow).start
+    return has_gone_far or paths.facts.goes_round(flow.probe)
 
 
 def comparisons(
@@ -104,7 +120,9 @@ def comparisons(
                 needed = _answers_needed(
                     seen for seen in observations if seen.probe == working.probe
                 )
-                yield Comparison(flow, working, router, ttl, needed, router in paths.measured.heard)
+                # A router that goes by an address was found by its time-exceeded messages.
+                is_heard = router in paths.measured.heard or router in paths.topology.owner_of
+                yield Comparison(flow, working, router, ttl, needed, is_heard)
 
 
 def _answers_needed(working: Iterable[Observation]) -> int:
@@ -114,9 +132,9 @@ def _answers_needed(working: Iterable[Observation]) -> int:
     return max(_LEAST_ANSWERS, math.ceil(by_loss))
 
 
-def _past_the_target(paths: Paths, flow: Flow) -> list[Probe]:
+def _past_the_target(paths: Paths, flow: Flow) -> range:
     far = paths.hop_limits.of(flow) + LOOP_MARGIN
-    return [flow.limited_to(ttl) for ttl in range(far, min(far + 2 * LONGEST_LOOP, 256))]
+    return range(far, min(far + LONGEST_LOOP, 256))
 
 
 def _reaches_last_router(paths: Paths, flow: Flow) -> bool:

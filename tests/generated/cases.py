@@ -73,17 +73,17 @@ def generate(seed, *, only_loss=False):
     shape = random("shape").choice(list(SHAPES))
     network = random_network(shape, random("network"))
     network.is_described = random("input").random() < (0.25 if shape == "access" else 0.6)
-    scenario = Scenario(network.topology, steering="none", lans=lans_of(network))
     faults = _faults(network, random("faults"))
-    if not only_loss:
-        faults = with_other_modes(scenario, faults, random("modes"))
-    scenario = replace(scenario, faults=faults)
+    scenario = Scenario(network.topology, faults, steering="none", lans=lans_of(network))
     habits = []
     for name, habit in HABITS.items():
         source = random(name)
         if source.random() < habit.chance and (fields := habit.fields(network, scenario, source)):
             scenario = replace(scenario, **fields)
             habits.append(name)
+    if not only_loss:
+        others = with_other_modes(scenario, faults, random("modes"))
+        scenario = replace(scenario, faults=others + scenario.faults[len(faults) :])
     written = _as_written(scenario, random("writing")) if network.is_described else None
     history = random("history").choice(_HISTORY_AGES)
     return Case(seed, shape, scenario, tuple(habits), written, history)

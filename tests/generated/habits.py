@@ -86,7 +86,6 @@ def _own_probe(network, scenario, random):
 
 def _absent_optional(network, scenario, random):
     links_at, faulty = scenario.topology.links_at, {fault.element for fault in scenario.faults}
-    faulty.update(*(fault.destinations for fault in scenario.faults))
     hosts = [h for h in network.with_role("host")[1:] if not faulty & {h, links_at[h][0].name}]
     if not (network.is_described and (optional := _some(hosts, random))):
         return None
@@ -184,9 +183,16 @@ def _long_links(network, scenario, random):
 
 
 def _narrow_links(network, scenario, random):
-    routers = set(network.with_role("router"))
+    """Between routers that send errors. Any other would make an MTU black hole."""
+    routers = set(network.with_role("router")) - scenario.hidden - scenario.mute
     links = (link.name for link in network.links.values() if routers.issuperset(link.ends))
     return (some := _some(links, random)) and {"link_mtu": dict.fromkeys(some, 1492)}
+
+
+def _slow_to_answer(network, scenario, random):
+    """Not a router with one link, which would be the same as a host behind a slow one."""
+    routers = (r for r in network.with_role("router") if scenario.topology.links_at[r][1:])
+    return {"slow_to_answer": {r: random.choice((0.03, 0.1, 0.3)) for r in _some(routers, random)}}
 
 
 def _burst(network, scenario, random):
@@ -242,9 +248,9 @@ HABITS = {
     "background_loss": Habit(0.5, _background_loss),
     "burst": Habit(0.3, _burst),
     "long_links": Habit(0.4, _long_links),
-    "narrow_links": Habit(0.2, _narrow_links),
-    "slow_to_answer": Habit(0.25, _rates_of_routers("slow_to_answer", (0.03, 0.1, 0.3))),
-    # These two come last, since they depend on where packets go.
+    "slow_to_answer": Habit(0.25, _slow_to_answer),
+    # These come last, since they depend on where packets go, and on who answers.
     "ignoring": Habit(0.35, _ignoring),
     "mute": Habit(0.2, _mute),
+    "narrow_links": Habit(0.2, _narrow_links),
 }

@@ -46,12 +46,12 @@ def _narrow(scenario, fault, random):
 
 
 def _blocked(scenario, fault, random):
-    """Not where it would be just like a dead host: with no route at either end of the way, or
-    in silence at its last router."""
+    """Not where it would be just like a dead host: with no route at either end of the way, in
+    silence at its last router, or at a router that traces do not show."""
     reason = random.choice(("no-route", "filtered", "silent"))
     places = {"no-route": slice(1, -1), "silent": slice(-1), "filtered": slice(None)}[reason]
     ways = {host: routers[places] for host, routers in _routers_toward_hosts(scenario).items()}
-    if not (routers := sorted({router for way in ways.values() for router in way})):
+    if not (routers := sorted({r for way in ways.values() for r in way} - _unheard(scenario))):
         return None
     router = random.choice(routers)
     hosts = _some([host for host, way in ways.items() if router in way], random)
@@ -65,13 +65,17 @@ def _loop(scenario, fault, random):
         (link.name, pair)
         for link in links
         for pair in (link.ends, link.ends[::-1])
-        if any(pair in own for own in steps.values())
+        if any(pair in own for own in steps.values()) and _unheard(scenario).isdisjoint(pair)
     ]
     if not taken:
         return None
     link, pair = random.choice(taken)
     hosts = _some([host for host, own in steps.items() if pair in own], random)
     return StagedFault(link, 0, pair[1], reason="loop", destinations=hosts)
+
+
+def _unheard(scenario):
+    return scenario.hidden | scenario.mute | scenario.transparent
 
 
 def _some(hosts, random):
@@ -81,7 +85,10 @@ def _some(hosts, random):
 def _routers_toward_hosts(scenario):
     """For each host, the routers on the way of its first flow."""
     nodes, survey = scenario.topology.nodes, Survey(replace(scenario, faults=()))
-    hosts = {n.address: n.name for n in nodes.values() if n.role == "host" and n.name != STATION}
+    required = (n for n in nodes.values() if n.role == "host" and not n.optional)
+    hosts = {
+        n.address: n.name for n in required if n.name not in (STATION, *scenario.port_forwards)
+    }
     survey.probe(hosts, traces=False)
     first = {probe.target: ways[0] for probe, ways in reversed(survey.ways.items())}
     return {

@@ -42,7 +42,8 @@ Inseparable
     about equally lossy.
 
     A router that stops packets in silence is inseparable from those between the last that they are
-    heard at and the next that other packets are heard at.
+    heard at and the next that other packets are heard at. Where nobody knows the way, it may also
+    be called down.
 
     No probe shows which equal-cost path an answer took, nor which of two silent routers passed it
     on. So a rival is also inseparable if other hashes would make it hit just the probes that the
@@ -132,7 +133,9 @@ class _Reading:
 
     def __init__(self, truth, mode, candidates):
         self._truth = truth
-        self._staged = [fault for fault in truth.case.faults if _may_be_called(fault, mode)]
+        self._staged = [
+            fault for fault in truth.case.faults if _may_be_called(fault, mode, truth.case)
+        ]
         self._visible = [fault for fault in truth.visible if fault in self._staged]
         self.candidates = candidates
         self.held = {f for _, meant in candidates for f in self._staged_in(meant)}
@@ -182,7 +185,9 @@ class _Reading:
         return is_set and all(self._explains(elements, [fault]) for fault in faults)
 
 
-def _may_be_called(fault, mode):
+def _may_be_called(fault, mode, case):
+    if fault.reason == "silent" and mode == "down":
+        return not (case.written or case.history)
     return mode == mode_of(fault) or {mode, mode_of(fault)} == {"down", "lossy"}
 
 

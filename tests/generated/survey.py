@@ -125,6 +125,7 @@ class Survey:
         return tuple(
             Way(arcs_of(trip.out), arcs_of(trip.back), trip.node, trip.responder, trip.expired)
             for trip in self._backend.paths(probe)
+            if probe.ttl or not trip.expired
         )
 
     def _add(self, probe):

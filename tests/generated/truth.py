@@ -114,7 +114,7 @@ class Truth:
         scenario, nodes = self.case.scenario, self._topology.nodes
         unheard = scenario.hidden | scenario.mute | scenario.transparent
         named = self.blamed_for(fault)
-        if fault.reason != "silent" and unheard.isdisjoint(named):
+        if fault.reason != "silent":
             return named
         heard = {way.node for way in self.open_ways if way.expired}
         routers = set(named)

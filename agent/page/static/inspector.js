@@ -71,7 +71,7 @@ class Inspector {
 
   #oneWay() {
     const { toward } = this.network.marks[this.element];
-    return toward && `Only packets toward ${toward} are dropped.`;
+    return toward && `Only packets toward ${toward} are affected.`;
   }
 
   #evidence() {
@@ -146,6 +146,9 @@ class Inspector {
     const title = {
       ping: `Ping to ${target}`,
       steered: `Steered to ${target}${via.length ? ` via ${via.join(", ")}` : ""}`,
+      hop: `Expiring at ${target}`,
+      timed: `Timed to ${target}`,
+      large: `Large packets to ${target}`,
       trace: `Traceroute hop at ${target}`,
       detour: `The route to ${target} has moved away`,
     }[kind];
@@ -170,7 +173,7 @@ class Inspector {
       html(
         "span",
         { class: lost > 0 && "lost" },
-        kind !== "detour" && `${answered} of ${sent} answered`,
+        kind !== "detour" && (kind === "timed" ? (lost ? "late" : "on time") : `${answered} of ${sent} answered`),
       ),
       html("span", { class: "soft" }, remarks.filter(Boolean).join(" · ")),
       html("span", { class: "soft" }, rtt !== null && milliseconds(rtt)),

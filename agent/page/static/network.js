@@ -1,4 +1,4 @@
-const SUSPECT_STATES = ["lossy", "candidate", "down"]; // The later are drawn on top.
+const SUSPECT_STATES = ["degraded", "lossy", "candidate", "blocking", "down"]; // The later are drawn on top.
 
 /** A payload's elements, by number: the nodes first, then the links. */
 class Network {
@@ -39,6 +39,12 @@ class Network {
     const { legs, outcomes } = this.evidence;
     const likely = legs.map((leg) => leg.includes(element));
     const possible = legs.map((leg) => leg.includes(~element));
+    // That a packet arrived says nothing of its delay, nor of what larger ones would do.
+    const isDegraded = (kind) => kind === "timed" || kind === "large";
+    const blamedBy = outcomes.find(
+      ([[kind], , , , , causes]) =>
+        isDegraded(kind) && causes.some(([, elements]) => elements.includes(element)),
+    )?.[0][0];
     const groups = { accuse: [], clear: [], explained: [], unsure: [] };
     for (const [
       [kind, target, address, via, legs],
@@ -51,6 +57,7 @@ class Network {
       const surely = legs.some((leg) => likely[leg]);
       if (!sent || !(surely || legs.some((leg) => possible[leg]))) continue;
       const lost = sent - answered;
+      if (blamedBy && kind !== blamedBy && !lost) continue;
       const cause = causes.find(([, elements]) => !elements.includes(element))?.[0];
       const group = lost
         ? cause

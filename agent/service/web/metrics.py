@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from agent.alerts.outbox import DeliveryQueue
 from agent.service.jobs import Scheduler
 from agent.service.monitor import Monitor, Snapshot
+from agent.service.node_figures import NodeFigures
 from agent.service.web.health import Checks
 from agent.service.web.server import Response
 from agent.store.records import Incident
@@ -69,6 +70,7 @@ def monitor_metrics(monitor: Monitor) -> Iterator[Metric]:
     peers = monitor.sharing.team.live_stations if monitor.sharing else []
     yield _gauge("peers", "Other stations that share the work.", len(peers))
     yield from _incident_metrics(monitor.open_incidents)
+    yield from _node_metrics(monitor.nodes)
     if latest := monitor.latest:
         yield from _round_metrics(latest)
 
@@ -106,6 +108,17 @@ def _round_metrics(latest: Snapshot) -> Iterator[Metric]:
         )
 
 
+def _node_metrics(nodes: Mapping[str, NodeFigures]) -> Iterator[Metric]:
+    rtts = {name: each.rtt for name, each in nodes.items() if each.rtt is not None}
+    yield _gauge("node_rtt_seconds", "The last round's median round trip.", rtts, "node")
+    jitter = {name: nodes[name].jitter for name in rtts}
+    yield _gauge("node_jitter_seconds", "Its usual change between rounds.", jitter, "node")
+    sent = {name: each.sent for name, each in nodes.items()}
+    yield _counter("node_pings", "Pings to each node.", sent, "node")
+    lost = {name: each.lost for name, each in nodes.items()}
+    yield _counter("node_pings_lost", "Those that it did not answer.", lost, "node")
+
+
 def _incident_metrics(incidents: list[Incident]) -> Iterator[Metric]:
     counts = {mode: sum(each.mode == mode for each in incidents) for mode in MODES}
     yield _gauge("open_incidents", "Open incidents, silenced or not.", counts, "mode")
@@ -117,6 +130,8 @@ def _incident_metrics(incidents: list[Incident]) -> Iterator[Metric]:
     labels = ("element", "mode", "silenced")
     loss = {key: each.loss for key, each in labelled.items()}
     yield _gauge("incident_loss_ratio", "The loss of each open incident.", loss, *labels)
+    delay = {key: each.delay for key, each in labelled.items() if each.delay}
+    yield _gauge("incident_delay_seconds", "The delay that each one adds.", delay, *labels)
     cut_off = {key: len(each.unreachable) for key, each in labelled.items()}
     yield _gauge("incident_unreachable_elements", "What each one cuts off.", cut_off, *labels)
 

@@ -9,6 +9,7 @@ from networkx.utils import UnionFind
 
 from agent.topology.addresses import as_address, numeric
 from agent.topology.merging.draft import Draft, free_name
+from planner.measurements.probes import IcmpError
 from planner.network.segments import subnet_of
 from planner.network.topology import Topology
 from planner.paths.hop_facts import STATION, Span
@@ -85,6 +86,8 @@ class TracedPaths(NamedTuple):
     """Targets that did not answer, but that the station reaches without a router."""
     dead_ends: Mapping[str, str] = {}
     """For the last hop of a branch on which some flows die, the hop where it may rejoin."""
+    errors: Mapping[str, IcmpError] = {}
+    """What routers said of the targets that did not answer."""
 
     def with_silent_hosts_placed(self) -> "TracedPaths":
         """The same, where a silent target's last hop is the gateway of hosts in its subnet."""
