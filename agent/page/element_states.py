@@ -1,11 +1,12 @@
 """What a round says of each element: one state, which has its own shape on the map."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, cast
 
 from msgspec import Struct
 
 from agent.page.content import PageContent
+from agent.text.causes import effect_of
 from agent.text.verdict import describe
 from agent.words import milliseconds, percent
 from planner.judgement.result import Candidate, Fault, Result
@@ -38,15 +39,8 @@ LEGEND: dict[State, tuple[str, str]] = {
     "unjudged": ("No verdict", "Nothing is known of it for now."),
     "checked": ("Checked", "Probes crossed it and show no fault in it."),
 }
-_MARKS: dict[str, tuple[State, str]] = {
-    "down": ("down", "down"),
-    "blocked": ("blocking", "blocks"),
-    "loop": ("blocking", "loops"),
-    "lossy": ("lossy", "loses {loss}"),
-    "slow": ("degraded", "adds {delay}"),
-    "mtu": ("degraded", "MTU {mtu}"),
-}
-"""The state and the caption of each mode."""
+_CAPTIONS = {"blocked": "blocks", "loop": "loops", "slow": "adds {delay}", "mtu": "MTU {mtu}"}
+"""For the modes whose usual words are too long for the map."""
 
 
 class ElementState(Struct, frozen=True, omit_defaults=True):
@@ -102,6 +96,10 @@ def _suspect(fault: Fault, candidate: Candidate) -> ElementState:
         return ElementState(
             "candidate", f"{percent(candidate.probability)} likely", describe(fault), toward
         )
-    state, caption = _MARKS[fault.mode]
-    sizes = {"loss": percent(fault.loss), "delay": milliseconds(fault.delay or 0), "mtu": fault.mtu}
-    return ElementState(state, caption.format(**sizes), describe(fault), toward)
+    state = cast(State, "blocking" if fault.spares_others else fault.status)
+    short = _CAPTIONS.get(fault.mode, "").format(
+        delay=milliseconds(fault.delay or 0), mtu=fault.mtu
+    )
+    return ElementState(
+        state, short or effect_of(fault).removeprefix("is "), describe(fault), toward
+    )

@@ -13,7 +13,7 @@ from agent.page.element_states import LEGEND, ElementState, State, marks_of
 from agent.page.inspector import InspectorData
 from agent.page.timeline import timeline_of
 from agent.page.views import View, views_of
-from agent.text.causes import PAST_WORDS
+from agent.text.causes import past_words
 from agent.text.verdict import describe
 from agent.words import counted, percent
 from planner.judgement.causes import MODES, Status
@@ -98,7 +98,6 @@ def _sections(content: PageContent, marks: dict[str, ElementState]) -> dict[str,
         "timeline": timeline_of(content.incidents or (), content.written),
         "defaults": Parameters(),
         "status_of": MODES,
-        "was": PAST_WORDS,
     }
     return {name: templates.get_template(f"{name}.html").render(facts) for name in SECTIONS}
 
@@ -115,6 +114,7 @@ templates.filters.update(
     counted=counted,
     describe=describe,
     duration=_duration,
+    past=past_words,
     percent=percent,
     thousands="{:,}".format,
     utc="{:%Y-%m-%d %H:%M:%S} UTC".format,

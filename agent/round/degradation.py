@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 MAX_PASSES = 3
 """Each looks for further faults behind those of the last."""
 MAX_LOOKS = 4
+MAX_HABITS_TRIED = 4
 
 
 class Check(Protocol):
@@ -34,7 +35,10 @@ class Check(Protocol):
         """Measure these well enough to tell whether they fail."""
 
     def observations(self) -> list[Observation]:
-        """The probes that are known to pass, and those that were examined and fail."""
+        """The probes that were examined and fail, with those that pass. Nothing if none fails."""
+
+    def passing(self) -> list[Observation]:
+        """The probes that would have shown any fault on their way."""
 
     def measured(self, fault: Fault, failed: Sequence[Observation]) -> Fault | None:
         """The fault with its size, or None if it is none after all. Later passes allow for it."""
@@ -55,6 +59,11 @@ def run_check(check: Check, stages: Stages) -> Degradation:
         evidence = {seen.probe: seen for seen in explanation.evidence.observations} | evidence
     observations = [replace(seen, kind=check.purpose) for seen in evidence.values()]
     return Degradation(faults, harmless, observations)
+
+
+def passed(check: Check) -> list[Observation]:
+    """What a check can tell another station of the elements that it finds no fault in."""
+    return [replace(seen, kind=check.purpose) for seen in check.passing()]
 
 
 def _faults(check: Check, explanation: "BestExplanation", known: Sequence[Fault]) -> list[Fault]:
@@ -95,13 +104,20 @@ class _Placing:
     def _split(self, explanation: "BestExplanation") -> bool:
         """Send what could tell the rivals of each suspect apart, and say whether there was any."""
         from planner.selection.branch_traces import branch_traces
+        from planner.selection.outages import over_every_link
 
         stages = self._stages
         unsettled = [each for each in explanation.suspects if each.has_rivals and each.is_likely]
         unplaced = [each for each in unsettled if len(each.candidates) > 1]
         traced = stages.explore(branch_traces(unplaced, explanation, stages.paths))
         split = (stages.splitter.probes(stages.paths, s, explanation, 1, set()) for s in unsettled)
-        return self._examine([each.journey for some in split for each in some]) or bool(traced)
+        # What seems to be a router's own habit may be one of its links.
+        habits = [cause.name for cause in explanation.causes if not cause.is_fault][
+            :MAX_HABITS_TRIED
+        ]
+        others = (over_every_link(stages.paths, stages.steering, node, set()) for node in habits)
+        journeys = [each.journey for some in (*split, *others) for each in some]
+        return self._examine(journeys) or bool(traced)
 
     def _examine(self, journeys: Sequence[Journey]) -> bool:
         fresh = {each.probe: each for each in journeys if each.probe not in self._examined}

@@ -13,7 +13,7 @@ from planner.judgement.lateness import Timing, observed, on_time
 from planner.judgement.result import Fault
 from planner.measurements.observations import Journey, Observation, Purpose, Signal
 from planner.measurements.probes import Batch, Probe
-from planner.measurements.round_trips import RoundTrips
+from planner.measurements.round_trips import RttSummary
 from planner.network.parts import parts_of
 from planner.paths.delay_history import DelayHistory
 from planner.paths.usual_delay import Spell, UsualDelay
@@ -50,10 +50,9 @@ class DelayCheck:
         fresh = (each for probe, each in self._timings.items() if probe not in self._examined)
         if not (late := list(filter(self._seems_late, fresh))):
             return []
-        passed = on_time(self._timings.values(), (), self._smallest)
         slow = {each.journey.target for each in late}
         failed = (observed(each, 0) for each in late)
-        others = (seen for seen in passed if seen.target not in slow)
+        others = (seen for seen in self.passing() if seen.target not in slow)
         return [seen.journey for seen in without_own_affairs([*failed, *others]) if seen.lost]
 
     def examine(self, journeys: Sequence[Journey]) -> None:
@@ -81,6 +80,9 @@ class DelayCheck:
             t for t in timings if t.journey.target not in slow or t.journey.probe in self._examined
         ]
         return [*(observed(each, 0) for each in late), *on_time(trusted, late, self._smallest)]
+
+    def passing(self) -> list[Observation]:
+        return on_time(self._timings.values(), (), self._smallest)
 
     def measured(self, fault: Fault, failed: Sequence[Observation]) -> Fault | None:
         timings = [self._timings[seen.probe] for seen in failed]
@@ -115,7 +117,7 @@ class DelayCheck:
 
     def _timing(self, journey: Journey, rtts: Sequence[float]) -> Timing:
         known = sum(delay for parts, delay in self._found if journey.crosses(parts))
-        return Timing(journey, rtts, RoundTrips.of(rtts), self._history.usual(journey), known)
+        return Timing(journey, rtts, RttSummary.of(rtts), self._history.usual(journey), known)
 
     def _revised(self, timing: Timing) -> Timing:
         journey = self._stages.journey(timing.journey.probe)

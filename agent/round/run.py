@@ -1,14 +1,14 @@
 """One round of diagnosis. The service, `diagnose-now` and `simulate` all run this."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import replace
 
 from agent.backends import Backend
-from agent.round.degradation import run_check
+from agent.round.degradation import passed, run_check
 from agent.round.delay_check import DelayCheck
 from agent.round.sender import Sender
 from agent.round.size_check import SizeCheck
@@ -17,6 +17,7 @@ from agent.settings.options import Options
 from planner.judgement.result import Seconds
 from planner.judgement.summary import summarise
 from planner.judgement.verdict import Verdict
+from planner.measurements.observations import Observation
 from planner.measurements.probes import IcmpError
 from planner.network.topology import Topology
 from planner.parameters import Parameters
@@ -36,6 +37,8 @@ class Round(Verdict):
     parameters: Parameters
     memory: PathMemory
     """What the next round should start from."""
+    passed: Sequence[Observation] = ()
+    """In a round on part of a network: the timed and the large probes that show no fault."""
 
 
 def run_round(
@@ -90,7 +93,8 @@ def run_round(
         ],
     )
     memory = replace(stages.memory(now), delays=delay.usual_delays())
-    return Round(topology, result, observations, parameters, memory)
+    clean = [*passed(delay), *passed(size)] if targets else []
+    return Round(topology, result, observations, parameters, memory, clean)
 
 
 def _check_delivery(

@@ -146,7 +146,7 @@ class Sender:
         left = needed - (nothing.at - min(self._exchange_times))
         if not (0 < left < needed and self.share_of_budget(1)):
             return []
-        return [(silent, *self._exchange([Batch(silent)], left))]
+        return [(silent, each) for each in self._exchange([Batch(silent)], left)]
 
     def mtus(self, addresses: Collection[str]) -> dict[str, int]:
         return self._backend.mtus(addresses) if addresses else {}

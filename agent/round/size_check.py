@@ -73,13 +73,19 @@ class SizeCheck:
                 break
 
     def observations(self) -> list[Observation]:
-        least = min((self._size[probe] for probe in self._failed), default=LARGE + 1)
-        passed = {
-            probe: count for probe, count in self._passed.items() if self._size[probe] >= least
-        }
-        journeys = filter(None, map(self._way_of_large_packets, [*self._failed, *passed]))
-        counts = self._failed | passed
-        return [j.observed(counts[j.probe], passed.get(j.probe, 0)) for j in journeys]
+        if not self._failed:
+            return []
+        failed = filter(None, map(self._way_of_large_packets, self._failed))
+        least = min(map(self._size.__getitem__, self._failed))
+        return [
+            *(each.observed(self._failed[each.probe], 0) for each in failed),
+            *self.passing(least),
+        ]
+
+    def passing(self, size: int = LARGE) -> list[Observation]:
+        probes = (probe for probe in self._passed if self._size[probe] >= size)
+        journeys = filter(None, map(self._way_of_large_packets, probes))
+        return [j.observed(self._passed[j.probe], self._passed[j.probe]) for j in journeys]
 
     def measured(self, fault: Fault, failed: Sequence[Observation]) -> Fault | None:
         probe = min((seen.probe for seen in failed), key=lambda p: (bool(p.ttl), bool(p.via)))

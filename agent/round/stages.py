@@ -78,8 +78,8 @@ class Stages:
         self._options = options
         self._parameters = parameters
         kind = "none" if sender.limitation else options.steering
-        self._steering = Steering(self.paths, kind, memory.steering)
-        self._steering_tests = SteeringTests(self._steering, ())
+        self.steering = Steering(self.paths, kind, memory.steering)
+        self._steering_tests = SteeringTests(self.steering, ())
         self._crossings = crossings_needed(options.detect_loss, options.target_error)
         self._counts = Counts()
         self._stops: dict[Probe, Stop] = {}
@@ -107,7 +107,7 @@ class Stages:
     def splitter(self) -> "Splitter":
         from planner.selection.splitting import Splitter
 
-        return Splitter(self._steering)
+        return Splitter(self.steering)
 
     def measure_paths(self) -> None:
         """Ping every address, trace last hops, and find out where steering works."""
@@ -118,11 +118,11 @@ class Stages:
         failed = [flow for flow in flows if flow.probe in self.paths.facts.unanswered]
         self._take_outcomes(self._ping(failed, RETRIES, patient=False).items())
         measured = self.paths.measured
-        self._steering_tests = SteeringTests(self._steering, measured.responsive)
+        self._steering_tests = SteeringTests(self.steering, measured.responsive)
         self._trace(TracingPlan(measured.answered, measured.unanswered, packets=1))
         tests = alias_tests(self.paths.measured, self.paths.expected)
         self.take(self.paths.facts.with_aliases(self._sender.explore(tests, share=0.3).items()))
-        ways_back = not any(self._steering.honours.values())
+        ways_back = not any(self.steering.honours.values())
         self.explore(hashing_test(self.paths, spread_flows(self.paths, ways_back=ways_back)))
         self.take(replace(self.paths.facts, hashes_ports=not ports_are_ignored(self.paths)))
         spread = spread_flows(self.paths, ways_back=ways_back)
@@ -130,7 +130,7 @@ class Stages:
 
     def send_plan(self) -> None:
         """Cross every element as often as the loss looked for needs, and judge what came back."""
-        planned = plan_round(self.paths, self._steering, self._crossings)
+        planned = plan_round(self.paths, self.steering, self._crossings)
         self.covering = [journey.probe for journey, packets in planned if packets > 1]
         # One packet of each ping has been sent already.
         rest = [Planned(journey, count - (journey.kind == "ping")) for journey, count in planned]
@@ -147,7 +147,7 @@ class Stages:
         from planner.selection.follow_ups import FollowUps
 
         follow_ups = FollowUps(
-            self._steering, self.splitter, self._options.detect_loss, self._crossings
+            self.steering, self.splitter, self._options.detect_loss, self._crossings
         )
         deadline = self._sender.planned_seconds + MAX_FOLLOW_UP_SECONDS
         for _ in range(MAX_FOLLOW_UPS):
@@ -201,7 +201,7 @@ class Stages:
     def memory(self, now: float) -> PathMemory:
         """The memory with what this round found."""
         is_healthy = not (self.judgement.faults or self.judgement.unconfirmed)
-        memory = remembered(self.paths, self._steering.honours, now, is_healthy=is_healthy)
+        memory = remembered(self.paths, self.steering.honours, now, is_healthy=is_healthy)
         return replace(memory, pace_limit=self._sender.pace_limit)
 
     def _trace(self, plan: TracingPlan) -> None:
@@ -258,12 +258,12 @@ class Stages:
     def take(self, facts: HopFacts) -> None:
         """Believe the paths that follow from these facts."""
         self.paths = self.paths.with_facts(facts)
-        self._steering.follow(self.paths)
+        self.steering.follow(self.paths)
 
     def journey(self, probe: Probe) -> Journey | None:
         """What is now believed of a probe's way, if anything."""
         if probe.via:
-            return self._steering.journey_of(probe)
+            return self.steering.journey_of(probe)
         if probe.ttl:
             return self.paths.hop_journey(self.paths.flows.of(replace(probe, ttl=None)), probe.ttl)
         return self.paths.journey_of(probe)

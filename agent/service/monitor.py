@@ -161,7 +161,7 @@ class Monitor:
         self.knowledge = knowledge
 
     def _is_worth_saving(self, knowledge: Knowledge) -> bool:
-        """Usual delays move a little in every round, so they alone are written only now and then."""
+        """Usual delays move a little in every round, so by themselves they are seldom written."""
         but_for_delays = replace(knowledge.memory, delays=self.knowledge.memory.delays)
         is_due = self.rounds.total() % SAVE_DELAYS_EVERY == 0
         return is_due or replace(knowledge, memory=but_for_delays) != self.knowledge

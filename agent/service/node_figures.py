@@ -12,6 +12,8 @@ _GAIN = 1 / 4
 
 
 class NodeFigures(NamedTuple):
+    """Those of the pings to one node's own address."""
+
     sent: int = 0
     lost: int = 0
     """Both since the service began."""

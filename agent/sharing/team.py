@@ -27,6 +27,7 @@ from agent.sharing.message import (
 from agent.words import listed
 from planner.judgement.across_stations import evidence_for_peers, narrowed, with_their_coverage
 from planner.judgement.result import Fault, Result
+from planner.network.parts import parts_of
 from planner.network.stations import share_of
 from planner.network.topology import Topology
 
@@ -89,7 +90,7 @@ class Team:
         if not self._live:
             return set()
         cut_off = {m.station: m.cut_off for m in self._live} | {topology.station: self._cut_off}
-        suspected = {name for peer in self._live for names in peer.suspects for name in names}
+        suspected = self._suspected_by_peers()
         own = (sighting.names for sighting in self._sightings)
         targets = share_of(topology, cut_off).union(suspected, watched, self._cut_off, *own)
         return targets.intersection(topology.elements) | {topology.station}
@@ -109,6 +110,8 @@ class Team:
         blind = result.status == "unknown"
         self._cut_off = frozenset(topology.nodes if blind else behind)
         elements = set(topology.elements)
+        suspected = parts_of(topology, self._suspected_by_peers())
+        clearing = (seen for seen in done.passed if seen.crosses(suspected))
         message = Message(
             version=VERSION,
             topology=digest_of(topology),
@@ -119,7 +122,7 @@ class Team:
                 tuple(sorted(fault.names & elements)) for fault in result.faults[:MAX_FAULTS]
             ),
             cut_off=self._cut_off,
-            evidence=evidence_for_peers(topology, done.observations),
+            evidence=evidence_for_peers(topology, [*done.observations, *clearing]),
         )
         result = with_their_coverage(done, [peer.evidence for peer in self._live])
         notes = (*result.notes, *self._notes(faults))
@@ -132,6 +135,9 @@ class Team:
             0 < len(sighting.chances.get(peer, ())) <= MAX_WAITING_ROUNDS
             for peer in set(self.live_stations) - sighting.answered
         )
+
+    def _suspected_by_peers(self) -> set[str]:
+        return {name for peer in self._live for names in peer.suspects for name in names}
 
     def _hear(self, message: Message, arrived: float, topology: Topology) -> None:
         if message.station == topology.station:

@@ -1,7 +1,7 @@
 """Incidents in words, the same in the log, in mail and in chat."""
 
 from agent.store.records import Incident, Notice
-from agent.text.causes import PAST_WORDS, words_for
+from agent.text.causes import past_words, words_for
 from agent.text.verdict import describe
 from agent.words import listed, utc
 
@@ -12,7 +12,7 @@ def headline(notice: Notice) -> str:
     """One line for a subject or the log, such as "Fault: link a--b is down"."""
     incident = notice.incident
     if notice.event == "closed":
-        return f"Repaired: {incident.element}, which was {PAST_WORDS[incident.worst]}"
+        return f"Repaired: {incident.element}, which was {past_words(incident.worst)}"
     opening = "Flapping" if incident.flapping else "Changed" if notice.previous else "Fault"
     return f"{opening}: {describe(incident)}"
 

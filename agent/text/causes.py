@@ -11,12 +11,7 @@ MODE_WORDS = {
     "slow": "adds {delay}",
     "mtu": "drops packets of more than {mtu} bytes, and does not say so",
 }
-PAST_WORDS = {mode: mode for mode in MODE_WORDS} | {
-    "blocked": "blocking",
-    "loop": "in a loop",
-    "mtu": "dropping large packets",
-}
-"""To follow "was"."""
+_PAST_WORDS = {"blocked": "blocking", "loop": "in a loop", "mtu": "dropping large packets"}
 _REASON_WORDS = {
     "no-route": "has no route to some destinations",
     "filtered": "rejects the packets for some destinations",
@@ -38,7 +33,6 @@ HARMLESS_WORDS = {
     "slow-answers": "{name} being slow to answer",
     "slow-steering": "{name} being slow with steered packets",
     "narrow-answers": "{name} ignoring large probes",
-    "narrow-steering": "{name} dropping large steered packets",
 }
 
 
@@ -50,6 +44,11 @@ def effect_of(fault: Fault) -> str:
         delay=delay_of(fault),
         mtu=fault.mtu,
     )
+
+
+def past_words(mode: str) -> str:
+    """A mode, to follow "was"."""
+    return _PAST_WORDS.get(mode, mode)
 
 
 def delay_of(fault: Fault) -> str:

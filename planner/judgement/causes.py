@@ -174,15 +174,15 @@ def _degrading(name: str, mode: str, signal: Signal, one_way: float) -> list[Cau
             CauseKind(f"{name}-{noun}", parts, CROSSING, DROPS_ALL, prior, mode, signal)
             for noun, (parts, prior) in priors.items()
         ),
-        harmless(f"{name}-answers", ROUTERS_AND_SWITCHES, ADDRESSED, prior=0.03),
+        harmless(f"{name}-answers", TRANSIT_NODES, ADDRESSED, prior=0.03),
         harmless(f"{name}-answers", OPTIONAL_HOSTS, ADDRESSED, prior=0.1),
-        harmless(f"{name}-steering", NODES, STEERED, prior=0.02),
     ]
 
 
 ADDRESSES = PartSets("address", lambda topology: ((each, (each,)) for each in topology.owner_of))
 HOSTS = PartSets("node", partial(_nodes, hosts=True))
 ROUTERS_AND_SWITCHES = PartSets("node", partial(_nodes, hosts=False))
+TRANSIT_NODES = PartSets("node", lambda net: ((n, (n,)) for n in net.nodes if not net.is_host(n)))
 OPTIONAL_HOSTS = PartSets("node", partial(_optional_nodes, routers=False))
 OPTIONAL_ROUTERS = PartSets("node", partial(_optional_nodes, routers=True))
 ALL_NODES = PartSets("network", lambda topology: [("", list(topology.nodes))])
@@ -237,6 +237,8 @@ KINDS = [
     _stopping("loop", 0.5, "loop", "loop"),
     # A queue mostly stands in one direction.
     *_degrading("slow", "slow", "delay", one_way=0.1),
+    # Routers pass source routes to their processor.
+    CauseKind("slow-steering", NODES, STEERED, DROPS_ALL, 0.02, signal="delay"),
     *_degrading("narrow", "mtu", "size", one_way=0.03),
     MUTE,
     IGNORING,

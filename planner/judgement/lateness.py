@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from planner.measurements.observations import Journey, Observation
-from planner.measurements.round_trips import RoundTrips
+from planner.measurements.round_trips import RttSummary
 from planner.paths.usual_delay import UsualDelay
 
 _MORE_THAN_TWICE = 2.3
@@ -21,7 +21,7 @@ class Timing(NamedTuple):
 
     journey: Journey
     rtts: Sequence[float]
-    seen: RoundTrips
+    seen: RttSummary
     usual: UsualDelay | None
     known_delay: float = 0.0
     """That of the slow faults which it crosses, and which have been found already."""

@@ -3,7 +3,7 @@
 from operator import attrgetter
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from planner.measurements.probes import IcmpError, Probe
 from planner.network.parts import Leg, element_of
@@ -47,7 +47,7 @@ class Journey(Struct, frozen=True):
     """Nodes that must honour its steering or answer its kind, and have not been seen to."""
     gentle: bool = False
     """Sent too slowly for a rate limit to explain a loss."""
-    stop: Stop | None = None
+    stop: Stop | UnsetType = UNSET
 
     def observed(self, sent: int, answered: int, **replies: Any) -> "Observation":
         """This journey with its counts, and any other fields of an `Observation`."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 MIN_FOR_JITTER = 5
 
 
-class RoundTrips(NamedTuple):
+class RttSummary(NamedTuple):
     """In seconds. No one packet moves any of these but the least, so a stall does not either."""
 
     packets: int

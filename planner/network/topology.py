@@ -101,6 +101,11 @@ class Topology(Struct, frozen=True, dict=True, omit_defaults=True):
             link.address_at(name) not in (None, node.address) for link in links
         )
 
+    def is_host(self, name: str) -> bool:
+        """Whether a node is said to be a host or, with no role, has nothing behind it."""
+        role = self.nodes[name].role
+        return role == "host" if role else len(self.links_at[name]) < 2
+
     def is_untraceable(self, name: str) -> bool:
         """Whether no traceroute can name a node, as it is a switch or has no address."""
         return self.is_switch(name) or not any(self.addresses_of(name))

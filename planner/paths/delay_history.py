@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from planner.measurements.observations import Journey
-from planner.measurements.round_trips import RoundTrips
+from planner.measurements.round_trips import RttSummary
 from planner.paths.estimate import Paths
 from planner.paths.hop_facts import UNTRACED
 from planner.paths.usual_delay import UsualDelay
@@ -25,7 +25,7 @@ class DelayHistory:
         is_moved = self._rerouted and journey.crosses(self._rerouted)
         return usual if usual and not is_moved and self._keeps_its_route(journey) else None
 
-    def after(self, journey: Journey, seen: RoundTrips, smallest: float, now: float) -> UsualDelay:
+    def after(self, journey: Journey, seen: RttSummary, smallest: float, now: float) -> UsualDelay:
         """A probe's usual delay once these round trips are part of its past."""
         hops, last_hop = self._route(journey)
         if usual := self.usual(journey):
@@ -36,7 +36,7 @@ class DelayHistory:
         return UsualDelay(round(seen.median, 6), hops, last_hop)
 
     def with_round(
-        self, round_trips: Iterable[tuple[Journey, RoundTrips]], smallest: float, now: float
+        self, round_trips: Iterable[tuple[Journey, RttSummary]], smallest: float, now: float
     ) -> dict[str, UsualDelay]:
         """All usual delays after a round. A probe that it did not time keeps its own."""
         known = self._paths.topology.owner_of

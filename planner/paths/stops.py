@@ -96,7 +96,7 @@ class Stops:
             return flow.node not in self._paths.silent.forwarding
         flows, error = self._paths.flows, self._facts.errors.get(flow.probe)
         if (
-            self._topology.may_route(flow.node)
+            not self._topology.is_host(flow.node)
             or flow.probe.target != flows.main[flow.node].probe.target
         ):
             return False
@@ -150,9 +150,7 @@ class Stops:
         topology, measured, limits = self._topology, self._measured, self._paths.hop_limits
         beyond = self._routers_beyond(router, flow.node)
         lost = (measured.silent - self._paths.silent.forwarding).intersection([*beyond, flow.node])
-        if not beyond or any(
-            topology.may_route(n) and not topology.nodes[n].optional for n in lost
-        ):
+        if not beyond or any(not (topology.is_host(n) or topology.nodes[n].optional) for n in lost):
             return False
         # A failed ARP says "host unreachable" too, but only of packets that have not expired.
         is_unroutable = (measured.trace(flow).refused_at or 255) <= limits.to(router)

@@ -6,20 +6,20 @@ The constants were fitted to public series of round trips. docs/accuracy.md has 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from planner.measurements.round_trips import RoundTrips
+from planner.measurements.round_trips import RttSummary
 
-LASTING_ROUNDS = 6
-"""Late rounds in a row before the service believes a delay. Shorter spells are common."""
+LASTING_ROUNDS = 5
+"""Late rounds before the service believes a delay. Shorter spells are common."""
 QUEUE_ROUNDS = 2
 """The same where it also varies within each round, as only a queue does."""
 ADOPTED_AFTER = 4 * 3600
 """Seconds after which a steady rise is taken for a longer route that no trace shows."""
 
-_LATE, _RAISED = 0.9, 0.35
+_LATE, _RAISED = 0.75, 0.35
 """Of the smallest delay looked for: the rise that is late, and the one that a spell begins with."""
 _SPREADS = 2
 _GAIN = 0.05
-_CALM_ROUNDS = 2
+_CALM_ROUNDS = 3
 _LOWER_ROUNDS = 12
 
 
@@ -29,9 +29,16 @@ class Spell(Struct, frozen=True, array_like=True):
     since: float
     """In seconds since 1970."""
     late_rounds: int = 0
-    """In a row."""
+    """Less one for each calm round, since a queue empties now and then."""
     calm_rounds: int = 0
+    """In a row."""
     has_lasted: bool = False
+
+    def after_calm(self) -> "Spell | None":
+        """The spell after a round at the usual, unless that ends it."""
+        late_rounds, calm_rounds = max(0, self.late_rounds - 1), self.calm_rounds + 1
+        goes_on = calm_rounds < _CALM_ROUNDS
+        return Spell(self.since, late_rounds, calm_rounds, self.has_lasted) if goes_on else None
 
 
 class UsualDelay(Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -52,20 +59,17 @@ class UsualDelay(Struct, frozen=True, array_like=True, omit_defaults=True):
         pairs = (self.hops, hops), (self.last_hop, last_hop)
         return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
-    def has_risen(self, seen: RoundTrips, smallest: float) -> bool:
+    def has_risen(self, seen: RttSummary, smallest: float) -> bool:
         """Whether these are late. Once a spell has lasted, a smaller rise keeps it going."""
         share = _RAISED if self.spell and self.spell.has_lasted else _LATE
         return seen.median - self.rtt > self._margin(share * smallest)
 
-    def after(self, seen: RoundTrips, smallest: float, now: float) -> "UsualDelay":
+    def after(self, seen: RttSummary, smallest: float, now: float) -> "UsualDelay":
         """What is usual after one more round. A queue is never taken for usual."""
         rise, margin = seen.median - self.rtt, self._margin(_RAISED * smallest)
         if rise > margin or seen.varies_by(smallest):
             return self._raised(seen, smallest, now)
-        spell = self.spell and replace(
-            self.spell, late_rounds=0, calm_rounds=self.spell.calm_rounds + 1
-        )
-        calm = replace(self, spell=spell if spell and spell.calm_rounds < _CALM_ROUNDS else None)
+        calm = replace(self, spell=self.spell and self.spell.after_calm())
         if rise < -margin:
             has_fallen = self.lower_rounds + 1 >= _LOWER_ROUNDS
             lower = replace(calm, lower_rounds=self.lower_rounds + 1)
@@ -76,13 +80,13 @@ class UsualDelay(Struct, frozen=True, array_like=True, omit_defaults=True):
             calm, rtt=round(rtt, 6), spread=round(spread, 6), rounds=rounds, lower_rounds=0
         )
 
-    def _raised(self, seen: RoundTrips, smallest: float, now: float) -> "UsualDelay":
+    def _raised(self, seen: RttSummary, smallest: float, now: float) -> "UsualDelay":
         spell, varies = self.spell or Spell(now), seen.varies_by(smallest)
         has_risen = self.has_risen(seen, smallest)
         is_settled = not varies and (spell.has_lasted or not has_risen)
         if is_settled and now - spell.since > ADOPTED_AFTER:
             return replace(self, rtt=seen.median, rounds=1, lower_rounds=0, spell=None)
-        late_rounds = spell.late_rounds + 1 if varies or has_risen else 0
+        late_rounds = spell.late_rounds + (varies or has_risen)
         needed = QUEUE_ROUNDS if varies and has_risen else LASTING_ROUNDS
         spell = Spell(spell.since, late_rounds, 0, spell.has_lasted or late_rounds >= needed)
         return replace(self, lower_rounds=0, spell=spell)

@@ -262,3 +262,19 @@ def test_the_manuals_commands_write_pages(site, monkeypatch):
         arguments = shlex.split(command.replace("INCIDENT", site.incidents()[0].id))
         run(*arguments)
         assert Path(arguments[-1]).read_text().startswith("<!doctype html>")
+
+
+@pytest.mark.parametrize(
+    ("spec", "element", "state", "evidence"),
+    [
+        ("b>c@40ms-90ms", "b--c", "Degraded", "late"),
+        ("b--c@mtu:1400", "b--c", "Degraded", "Large packets to"),
+        ("b@filtered:h", "b", "Blocking", "Ping to h"),
+        ("b>c@loop:h", "b", "Blocking", "Ping to h"),
+    ],
+)
+def test_each_mode_has_its_mark_and_its_evidence(simulate, tab, spec, element, state, evidence):
+    simulate(network("s-a a-b b-c c-d d-h d-i a-e:5 e-c"), "--fault", spec)
+    expect(tab.locator("#inspector h2")).to_have_text(element)
+    expect(tab.locator("#inspector strong").first).to_contain_text(state)
+    expect(tab.locator("#inspector ul.accuse")).to_contain_text(evidence)

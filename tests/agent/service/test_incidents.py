@@ -1,6 +1,7 @@
 """Incidents across rounds, as their receiver and the database see them."""
 
 import json
+from collections import Counter
 from datetime import timedelta
 
 import pytest
@@ -204,7 +205,7 @@ def test_a_fault_that_outlasts_its_window_alerts_then(site, hook):
         cli(site, "silence", "b--c", "--for", "1h")
         site.rounds(3, "b--c")
         assert site.metric("hopblame_incident_loss_ratio") == {("b--c", "down", "true"): 1}
-        assert site.metric("hopblame_open_incidents") == {("down",): 1, ("lossy",): 0}
+        assert +Counter(site.metric("hopblame_open_incidents")) == {("down",): 1}
         clock.shift(timedelta(minutes=61))
         site.rounds(2, "b--c")
         site.delivered()

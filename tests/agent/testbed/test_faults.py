@@ -29,6 +29,11 @@ TOPOLOGY = network([("s", "a"), ("a", "b"), ("a", "b"), ("s", "x@5%"), ("s", "p>
         ("x@5%@10%", StagedFault("x@5%", 0.1)),
         ("p>q>s", StagedFault("s--p>q", toward="s")),
         ("m--n--s", StagedFault("s--m--n")),
+        ("a@50ms", StagedFault("a", 0, delay=(0.05, 0.05))),
+        ("a>s@ 1S - 500ms", StagedFault("s--a", 0, "s", delay=(0.5, 1))),
+        ("a--s@MTU: 1400", StagedFault("s--a", larger_than=1400)),
+        ("a@silent:b, m--n", StagedFault("a", 0, reason="silent", destinations={"b", "m--n"})),
+        ("a--b>b@loop:p>q", StagedFault("a--b", 0, "b", reason="loop", destinations={"p>q"})),
     ],
 )
 def test_specs(spec, fault):
@@ -38,6 +43,14 @@ def test_specs(spec, fault):
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
+        ("a@50-100ms", "give both ends of the delay a unit"),
+        ("a@9s", "the longest delay is 5s"),
+        ("a@mtu:big", "write the bytes that still pass"),
+        ("a@blocked:b", "'blocked' is not an effect"),
+        ("a@filtered", "name the destinations"),
+        ("a@filtered:c", "no node is named 'c'"),
+        ("s--a@no-route:b", "only a router blocks"),
+        ("a@loop:b", "write a loop like"),
         ("s--aa", "did you mean 's--a'"),
         ("s>b", "no link joins 's' and 'b'"),
         ("s>c", "no node is named 'c'"),
