@@ -38,7 +38,8 @@ class DelayCheck:
         """With `only_lasting`, a delay counts once it has been there for some rounds."""
         self._stages, self._sender, self._smallest, self._now = stages, sender, smallest, now
         self._only_lasting = only_lasting
-        self._history = DelayHistory(stages.paths)
+        has_outage = any(fault.mode == "down" for fault in stages.judgement.faults)
+        self._history = DelayHistory(stages.paths, has_outage=has_outage)
         self._found: list[tuple[set[str], float]] = []
         self._examined: set[Probe] = set()
         self._timings = {
@@ -57,8 +58,8 @@ class DelayCheck:
 
     def examine(self, journeys: Sequence[Journey]) -> None:
         rtts: dict[Probe, list[float]] = {each.probe: [] for each in journeys}
-        for gap in GAPS:
-            gap = max(gap, len(rtts) / MOST_A_SECOND)
+        stretch = max(1, len(rtts) / MOST_A_SECOND / median(GAPS))
+        for gap in (stretch * each for each in GAPS):
             batches = [Batch(probe, _packets(probe), str(n), gap) for n, probe in enumerate(rtts)]
             for probe, outcome in self._sender.measure(batches).items():
                 rtts[probe] += outcome.rtts if outcome.answered or probe.ttl else ()

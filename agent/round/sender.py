@@ -135,9 +135,9 @@ class Sender:
         outcomes = self._exchange(fitting, self._wait(patient=patient))
         return {batch.probe: outcome for batch, outcome in zip(fitting, outcomes, strict=True)}
 
-    def measure(self, batches: Sequence[Batch]) -> dict[Probe, Outcome]:
+    def measure(self, batches: Sequence[Batch], *, patient: bool = False) -> dict[Probe, Outcome]:
         """Send probes whose times or sizes are evidence, as many as fit."""
-        return self.explore(batches, share=0.5)
+        return self.explore(batches, share=0.5, patient=patient)
 
     def wait_out(self, silent: Probe) -> list[tuple[Probe, Outcome]]:
         """Let the round get old enough for an outage, while one more packet tries its way."""

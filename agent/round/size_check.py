@@ -125,14 +125,18 @@ class SizeCheck:
         """Note which have passed, and return those that a "too big" has made smaller."""
         got = {p: outcomes.get(replace(p, size=self._size[p]), Outcome()) for p in probes}
         self._passed |= {p: count for p, each in got.items() if (count := _arrived(p, each))}
-        errors = [error for each in got.values() for error in each.errors if error.mtu]
-        for error in errors:
-            self._narrow[error.sender] = min(error.mtu or 0, self._narrow.get(error.sender, LARGE))
-        lost = (probe for probe in probes if probe not in self._passed)
-        allowed = ((probe, self._said_to_fit(probe, got[probe])) for probe in lost)
+        self._note_narrow_links(got.values())
+        lost = (probe for probe in (*probes, *self._failed) if probe not in self._passed)
+        allowed = ((probe, self._said_to_fit(probe, got.get(probe, Outcome()))) for probe in lost)
         smaller = {probe: size for probe, size in allowed if SMALL < size < self._size[probe]}
         self._size |= smaller
+        self._failed = {probe: n for probe, n in self._failed.items() if probe not in smaller}
         return list(smaller)
+
+    def _note_narrow_links(self, outcomes: Iterable[Outcome]) -> None:
+        for error in (error for outcome in outcomes for error in outcome.errors):
+            if error.mtu:
+                self._narrow[error.sender] = min(error.mtu, self._narrow.get(error.sender, LARGE))
 
     def _said_to_fit(self, probe: Probe, outcome: Outcome) -> int:
         """By its own errors or, as routers send few, by those from any router on its way."""
@@ -144,15 +148,21 @@ class SizeCheck:
         return min(on_its_way, default=LARGE)
 
     def _largest_that_passes(self, probe: Probe) -> int | None:
+        """None if there is no such limit after all, or if a router turns out to announce it."""
         search = SizeSearch(self._size[probe], self._delivery(probe))
         for _ in range(MAX_SEARCH_STEPS):
             if not (sizes := search.next_sizes()):
-                return None if search.is_refuted else search.largest
-            batches = [_batch(probe, size, count) for size, count in sizes.items()]
-            for sized, outcome in self._sender.measure(batches).items():
-                has_passed = _arrived(probe, outcome) or any(e.mtu for e in outcome.errors)
-                search.record(sized.size, outcome.lost, has_passed=bool(has_passed))
-        return None
+                break
+            outcomes = self._sender.measure([_batch(probe, *each) for each in sizes.items()])
+            self._note_narrow_links(outcomes.values())
+            for sized, outcome in outcomes.items():
+                search.record(sized.size, outcome.lost, has_passed=bool(_arrived(probe, outcome)))
+        if search.is_refuted or search.next_sizes():
+            return None
+        for patient in True, False:  # After the wait, a router that sends few errors has one.
+            too_big = [_batch(probe, search.largest + 1, 1)]
+            self._note_narrow_links(self._sender.measure(too_big, patient=patient).values())
+        return None if self._said_to_fit(probe, Outcome()) == search.largest else search.largest
 
     def _delivery(self, probe: Probe) -> float:
         """A cautious guess at the share of its packets that are answered."""

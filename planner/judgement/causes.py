@@ -158,7 +158,9 @@ def _stopping(name: str, prior: float, mode: str, reason: StopReason) -> CauseKi
     return CauseKind(name, NODES, packets, DROPS_ALL, prior, mode, reason=reason)
 
 
-def _degrading(name: str, mode: str, signal: Signal, one_way: float) -> list[CauseKind]:
+def _degrading(
+    name: str, mode: str, signal: Signal, *, one_way: float, habit: float
+) -> list[CauseKind]:
     """The rows of a fault that spares delivery, and of a node's own habits that look like it."""
     priors = {
         "node": (NODES, 0.1),
@@ -174,7 +176,7 @@ def _degrading(name: str, mode: str, signal: Signal, one_way: float) -> list[Cau
             CauseKind(f"{name}-{noun}", parts, CROSSING, DROPS_ALL, prior, mode, signal)
             for noun, (parts, prior) in priors.items()
         ),
-        harmless(f"{name}-answers", TRANSIT_NODES, ADDRESSED, prior=0.03),
+        harmless(f"{name}-answers", TRANSIT_NODES, ADDRESSED, prior=habit),
         harmless(f"{name}-answers", OPTIONAL_HOSTS, ADDRESSED, prior=0.1),
     ]
 
@@ -236,10 +238,11 @@ KINDS = [
     _stopping("null-route", 0.02, "blocked", "silent"),
     _stopping("loop", 0.5, "loop", "loop"),
     # A queue mostly stands in one direction.
-    *_degrading("slow", "slow", "delay", one_way=0.1),
+    *_degrading("slow", "slow", "delay", one_way=0.1, habit=0.03),
     # Routers pass source routes to their processor.
     CauseKind("slow-steering", NODES, STEERED, DROPS_ALL, 0.02, signal="delay"),
-    *_degrading("narrow", "mtu", "size", one_way=0.03),
+    # The usual rules against large pings are known by their sizes, and need no row.
+    *_degrading("narrow", "mtu", "size", one_way=0.03, habit=1e-4),
     MUTE,
     IGNORING,
     POLICING,

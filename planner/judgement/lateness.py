@@ -16,6 +16,12 @@ _MOST_GAPS = {True: 4, False: 6}
 """Fewer than these may part the times of branches, by whether only one path is known."""
 
 
+class _Delay(NamedTuple):
+    added: float
+    at_best: float
+    jitter: float
+
+
 class Timing(NamedTuple):
     """A probe's round trips, and what they are to be held against."""
 
@@ -41,16 +47,23 @@ class Timing(NamedTuple):
         at_its_best = seen._replace(median=seen.least)
         return (usual is not None and usual.has_risen(at_its_best, smallest)) or self._is_a_queue
 
-    def is_on_time(self, least_added: float, least_jitter: float) -> bool:
-        """Whether it cannot have met a delay of this much, or one that varies by this much."""
+    @property
+    def added_at_best(self) -> float:
+        """The delay of its quickest packet. With no history, that is a guess."""
+        return self.seen.least - self.usual.rtt if self.usual else self.added / 3
+
+    def is_on_time(self, mildest: _Delay) -> bool:
+        """Whether it cannot have met such a delay."""
         most_added = self.seen.median - (self.usual.rtt if self.usual else 0)
-        if self.known_delay or most_added < least_added / 2:
+        if self.known_delay:
             return True
-        if self.seen.jitter is None or not least_jitter:
-            return False
+        if self.seen.jitter is None:  # Its few packets may have found the queue at its shortest.
+            return most_added < mildest.at_best / 2
+        if not mildest.jitter:
+            return most_added < mildest.added / 2
         # Among many packets, one straggler is forgiven.
-        slowest = sorted(self.rtts)[-1 - (len(self.rtts) > _MANY)]
-        return slowest - self.seen.least < least_jitter / 2
+        swing = sorted(self.rtts)[-1 - (len(self.rtts) > _MANY)] - self.seen.least
+        return swing < mildest.jitter / 2 or max(most_added, swing) < mildest.added / 2
 
     @property
     def _is_a_queue(self) -> bool:
@@ -64,14 +77,12 @@ def on_time(
     timings: Collection[Timing], late: Collection[Timing], smallest: float
 ) -> list[Observation]:
     """Those probes that cannot have crossed what delays the late ones, as answered observations."""
-    least_added = max(smallest, min((each.added for each in late), default=0))
-    least_jitter = min((each.seen.jitter or 0 for each in late), default=0)
-    least_jitter *= least_jitter > smallest / 4
-    return [
-        observed(each, each.seen.packets)
-        for each in timings
-        if not each.is_late(smallest) and each.is_on_time(least_added, least_jitter)
-    ]
+    added = max(smallest, min((each.added for each in late), default=0))
+    at_best = min((each.added_at_best for each in late), default=smallest)
+    jitter = min((each.seen.jitter or 0 for each in late), default=0)
+    mildest = _Delay(added, at_best, jitter * (jitter > smallest / 4))
+    prompt = (each for each in timings if not each.is_late(smallest) and each.is_on_time(mildest))
+    return [observed(each, each.seen.packets) for each in prompt]
 
 
 def observed(timing: Timing, packets_on_time: int) -> Observation:

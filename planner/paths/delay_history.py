@@ -14,8 +14,8 @@ from planner.paths.usual_delay import UsualDelay
 class DelayHistory:
     """The memory's usual delays, less those of the probes that now go another way."""
 
-    def __init__(self, paths: Paths) -> None:
-        self._paths, self._usual = paths, paths.memory.delays
+    def __init__(self, paths: Paths, *, has_outage: bool) -> None:
+        self._paths, self._usual, self._has_outage = paths, paths.memory.delays, has_outage
         mains = map(paths.journey, paths.flows.main.values()) if self._usual else ()
         self._rerouted = {each.target for each in mains if not self._keeps_its_route(each)}
 
@@ -23,6 +23,8 @@ class DelayHistory:
         """None if the probe is new, or if its route has changed anywhere."""
         usual = self._usual.get(self._key(journey))
         is_moved = self._rerouted and journey.crosses(self._rerouted)
+        # When a branch goes, routers hash all flows anew, and no trace shows that of answers.
+        is_moved = is_moved or (self._has_outage and not journey.has_one_path)
         return usual if usual and not is_moved and self._keeps_its_route(journey) else None
 
     def after(self, journey: Journey, seen: RttSummary, smallest: float, now: float) -> UsualDelay:

@@ -10,8 +10,8 @@ from planner.measurements.probes import IcmpError, Probe
 from planner.paths.estimate import Paths
 from planner.paths.flows import Flow
 
-LOOP_MARGIN = 8
-"""A packet that still expires this many hops past its target's distance is going round."""
+LOOP_MARGIN = 4
+"""A packet that still expires this many hops past its target's distance may be going round."""
 _REJECTIONS = ("filtered", "port-unreachable")
 
 
@@ -122,10 +122,14 @@ class Stops:
             addresses.add(error.sender)
         senders = set(map(self._measured.sender, addresses))
         routers = sorted(self._placed(senders), key=lambda node: (limits.to(node), node))
-        if addresses and not routers:
-            near = {ttl: hop for ttl, hop in hops.items() if hop and ttl < limits.of(flow)}
+        # A detour can be as long, but leads to no router that is nearer than the target.
+        has_returned = routers and limits.to(routers[0]) < limits.of(flow)
+        if not (has_returned or self._facts.goes_round(flow.probe)):
+            return ()
+        near = {ttl: hop for ttl, hop in hops.items() if hop and ttl < limits.of(flow)}
+        if addresses and near and not routers:
             entered = [ttl for ttl, hop in near.items() if hop in addresses]
-            routers = self._routers_at(flow, sorted(entered)[:1] or [max(near, default=0) + 1])
+            routers = self._routers_at(flow, sorted(entered)[:1] or [max(near) + 1])
         if routers and (None in senders or len(routers) == 1):
             # Packets return to the loop's first router by another interface, with another address.
             before = self._paths.routes.hops_before(routers[0]) - {self._topology.station}
