@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_PASSES = 3
 """Each looks for further faults behind those of the last."""
+MAX_SAMPLES = 3
 MAX_LOOKS = 4
 MAX_HABITS_TRIED = 4
 
@@ -84,8 +85,7 @@ class _Placing:
 
     def explanation(self) -> "BestExplanation | None":
         """None if no failure lasts, and carries on beyond a router."""
-        self._examine(sample(self._check.suspicious()))
-        if not (failing := [seen for seen in self._observations() if seen.lost]):
+        if not (failing := self._first_failures()):
             return None
         self._examine(on_their_way(self._stages.paths, sample(failing)))
         explanation = self._explain()
@@ -94,6 +94,14 @@ class _Placing:
                 break
             explanation = self._explain()
         return explanation
+
+    def _first_failures(self) -> list[Observation]:
+        for _ in range(MAX_SAMPLES):
+            fresh = [each for each in self._check.suspicious() if each.probe not in self._examined]
+            self._examine(sample(fresh))
+            if (failing := [seen for seen in self._observations() if seen.lost]) or not fresh:
+                break
+        return failing
 
     def _observations(self) -> list[Observation]:
         return without_own_affairs(self._check.observations())
@@ -109,13 +117,15 @@ class _Placing:
         stages = self._stages
         unsettled = [each for each in explanation.suspects if each.has_rivals and each.is_likely]
         unplaced = [each for each in unsettled if len(each.candidates) > 1]
-        traced = stages.explore(branch_traces(unplaced, explanation, stages.paths))
+        traced = stages.probing.explore(branch_traces(unplaced, explanation, stages.paths))
         split = (stages.splitter.probes(stages.paths, s, explanation, 1, set()) for s in unsettled)
         # What seems to be a router's own habit may be one of its links.
         habits = [cause.name for cause in explanation.causes if not cause.is_fault][
             :MAX_HABITS_TRIED
         ]
-        others = (over_every_link(stages.paths, stages.steering, node, set()) for node in habits)
+        others = (
+            over_every_link(stages.paths, stages.probing.steering, node, set()) for node in habits
+        )
         journeys = [each.journey for some in (*split, *others) for each in some]
         return self._examine(journeys) or bool(traced)
 

@@ -6,7 +6,6 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from agent.round.sender import Sender
 from agent.round.stages import Stages
 from planner.judgement.degradation import without_own_affairs
 from planner.judgement.lateness import Timing, observed, on_time
@@ -32,18 +31,23 @@ class DelayCheck:
     signal: Signal = "delay"
     purpose: Purpose = "timed"
 
-    def __init__(
-        self, stages: Stages, sender: Sender, smallest: float, now: float, *, only_lasting: bool
-    ) -> None:
+    def __init__(self, stages: Stages, smallest: float, now: float, *, only_lasting: bool) -> None:
         """With `only_lasting`, a delay counts once it has been there for some rounds."""
-        self._stages, self._sender, self._smallest, self._now = stages, sender, smallest, now
+        self._stages, self._sender, self._smallest, self._now = (
+            stages,
+            stages.probing.sender,
+            smallest,
+            now,
+        )
         self._only_lasting = only_lasting
         has_outage = any(fault.mode == "down" for fault in stages.judgement.faults)
         self._history = DelayHistory(stages.paths, has_outage=has_outage)
         self._found: list[tuple[set[str], float]] = []
         self._examined: set[Probe] = set()
         self._timings = {
-            each.probe: self._timing(each, rtts) for each, rtts in stages.round_trips() if rtts
+            each.probe: self._timing(each, rtts)
+            for each, rtts in stages.probing.round_trips()
+            if rtts
         }
         self._of_every_round = set(self._timings)
 
@@ -121,7 +125,7 @@ class DelayCheck:
         return Timing(journey, rtts, RttSummary.of(rtts), self._history.usual(journey), known)
 
     def _revised(self, timing: Timing) -> Timing:
-        journey = self._stages.journey(timing.journey.probe)
+        journey = self._stages.probing.journey(timing.journey.probe)
         return timing._replace(journey=journey) if journey else timing
 
 

@@ -1,15 +1,16 @@
 """One round of diagnosis. The service, `diagnose-now` and `simulate` all run this."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from msgspec.structs import replace
 
 from agent.backends import Backend
 from agent.round.degradation import passed, run_check
 from agent.round.delay_check import DelayCheck
+from agent.round.delivery_check import check_delivery
+from agent.round.probing import Probing
 from agent.round.sender import Sender
 from agent.round.size_check import SizeCheck
 from agent.round.stages import Stages
@@ -21,11 +22,11 @@ from planner.measurements.observations import Observation
 from planner.measurements.probes import IcmpError
 from planner.network.topology import Topology
 from planner.parameters import Parameters
-from planner.paths.flows import Flows, next_first_flow
+from planner.paths.estimate import Paths
+from planner.paths.flows import Flows
 from planner.paths.hop_facts import HopFacts
 from planner.paths.memory import PathMemory
 
-MAX_ATTEMPTS = 4
 NOTHING_KNOWN = PathMemory()
 _UNCALIBRATED = Parameters()
 
@@ -62,18 +63,15 @@ def run_round(
         topology, targets, options.packet_type, len(options.source) or 1, memory.first_flow
     )
     said = {f.probe: errors[f.probe.target] for f in flows if errors and f.probe.target in errors}
-    begin = partial(
-        Stages,
-        facts=HopFacts(errors=said),
-        sender=sender,
-        options=options,
-        memory=memory,
-        parameters=parameters,
-    )
-    stages, wasted = _check_delivery(begin, flows, sender)
+
+    def begin(flows: Flows) -> Stages:
+        paths = Paths(flows, HopFacts(errors=said), memory)
+        return Stages(Probing(paths, sender, options.steering), options, parameters)
+
+    stages, wasted = check_delivery(begin, flows, sender)
     now = time.time()
-    delay = DelayCheck(stages, sender, options.detect_delay, now, only_lasting=only_lasting_delay)
-    size = SizeCheck(stages, sender)
+    delay = DelayCheck(stages, options.detect_delay, now, only_lasting=only_lasting_delay)
+    size = SizeCheck(stages)
     degradations = [run_check(check, stages) for check in (delay, size)]
     judgement = stages.judgement.with_degradations(degradations)
     observations = [*stages.observations, *(s for each in degradations for s in each.observations)]
@@ -95,46 +93,6 @@ def run_round(
     memory = replace(stages.memory(now), delays=delay.usual_delays())
     clean = [*passed(delay), *passed(size)] if targets else []
     return Round(topology, result, observations, parameters, memory, clean)
-
-
-def _check_delivery(
-    begin: Callable[[Flows], Stages], flows: Flows, sender: Sender
-) -> tuple[Stages, float]:
-    """The first attempt that does not mislead, and the seconds that the others spent inferring."""
-    wasted, known_limit = 0.0, sender.pace_limit
-    for attempts_left in reversed(range(MAX_ATTEMPTS)):
-        stages = begin(flows)
-        stages.measure_paths()
-        stages.send_plan()
-        stages.follow_up(give_up_if_misled=attempts_left > 0)
-        if not (attempts_left and stages.is_misleading):
-            _check_outages(stages, give_up_if_misled=attempts_left > 0)
-        is_spent = not attempts_left or sender.share_of_budget(1) < sender.packets.sent
-        if is_spent or not stages.is_misleading:
-            break
-        wasted += stages.seconds_inferring
-        if stages.behind_a_policer:
-            sender.slow_down(stages.behind_a_policer)
-        elif stages.network_changed and sender.pace_limit != known_limit:
-            sender.halve_pace()  # Losses that still come and go are the same policer's.
-        packet = replace(flows.packet, size=stages.path_mtu or flows.packet.size)
-        first = next_first_flow(flows.first) if stages.flows_are_stale else flows.first
-        flows = flows.with_packets(packet, first)
-    return stages, wasted
-
-
-def _check_outages(stages: Stages, *, give_up_if_misled: bool) -> None:
-    """Make sure that what seems dead is not just late, or stopped by a router that lives."""
-    explanation = stages.judgement.explanation
-    if not (explanation and any(fault.status == "down" for fault in stages.judgement.faults)):
-        return
-    from agent.round.stop_check import trace_outages
-
-    stages.wait_out()
-    if not stages.waited_too_little:
-        trace_outages(stages, explanation)
-        if stages.judge_if_stopped():
-            stages.follow_up(give_up_if_misled=give_up_if_misled)
 
 
 def _size_notes(asked: int, sent: int) -> Iterator[str]:

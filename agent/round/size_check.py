@@ -5,12 +5,12 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from agent.round.sender import Sender
 from agent.round.stages import Stages
 from planner.judgement.result import Fault
 from planner.measurements.observations import Journey, Observation, Purpose, Signal
 from planner.measurements.probes import Batch, Outcome, Probe
 from planner.network.parts import parts_of
+from planner.selection.degradation_probes import MAX_SAMPLED
 from planner.selection.size_search import (
     FIREWALL_LIMITS,
     LARGE,
@@ -30,8 +30,8 @@ class SizeCheck:
     signal: Signal = "size"
     purpose: Purpose = "large"
 
-    def __init__(self, stages: Stages, sender: Sender) -> None:
-        self._stages, self._sender = stages, sender
+    def __init__(self, stages: Stages) -> None:
+        self._stages, self._sender = stages, stages.probing.sender
         self._counted = {seen.probe: seen for seen in stages.observations if seen.counts_packets}
         self._narrow: dict[str, int] = {}
         """The MTU that each address has said "too big" for."""
@@ -53,7 +53,7 @@ class SizeCheck:
 
     def suspicious(self) -> list[Journey]:
         unsettled = (p for p in self._size if p not in self._passed and p not in self._examined)
-        return list(filter(None, map(self._stages.journey, unsettled)))
+        return list(filter(None, map(self._stages.probing.journey, unsettled)))
 
     def examine(self, journeys: Sequence[Journey]) -> None:
         """Large packets beside smaller ones, which show that loss and filters are not to blame."""
@@ -91,8 +91,10 @@ class SizeCheck:
         probe = min((seen.probe for seen in failed), key=lambda p: (bool(p.ttl), bool(p.via)))
         mtu = self._largest_that_passes(probe)
         parts = parts_of(self._stages.paths.topology, fault.names)
-        journeys = filter(None, map(self._stages.journey, self._size.keys() - self._passed.keys()))
-        behind = [each.probe for each in journeys if each.crosses(parts)]
+        lost = (
+            self._stages.probing.journey(each) for each in self._size if each not in self._passed
+        )
+        behind = [each.probe for each in lost if each and each.crosses(parts)]
         for each in (*behind, *(seen.probe for seen in failed)):
             self._failed.pop(each, None)
             self._examined.add(each)
@@ -101,7 +103,7 @@ class SizeCheck:
         # Whatever is narrower still shows in the next pass.
         self._size |= dict.fromkeys(behind, mtu)
         self._examined.difference_update(behind)
-        self._try_once([each for each in self._size if each in behind])
+        self._try_once(behind)
         return replace(fault, mtu=mtu)
 
     def _admitted(self, probes: Iterable[Probe]) -> list[Probe]:
@@ -116,9 +118,12 @@ class SizeCheck:
         return [probe for probe in usable if probe in self._size]
 
     def _try_once(self, probes: Sequence[Probe]) -> None:
+        """One large packet each, and another where too many are lost to examine them all."""
         for _ in range(MAX_NARROWINGS):
             outcomes = self._sender.measure([_batch(p, self._size[p], 1) for p in probes])
-            if not (probes := self._take(probes, outcomes)):
+            narrowed = self._take(probes, outcomes)
+            lost = [probe for probe in probes if probe not in self._passed]
+            if not (probes := lost if MAX_SAMPLED < len(lost) < len(probes) else narrowed):
                 break
 
     def _take(self, probes: Sequence[Probe], outcomes: Mapping[Probe, Outcome]) -> list[Probe]:
@@ -142,7 +147,7 @@ class SizeCheck:
         """By its own errors or, as routers send few, by those from any router on its way."""
         if own := [error.mtu for error in outcome.errors if error.mtu]:
             return min(own)
-        journey, sender = self._stages.journey(probe), self._stages.paths.measured.sender
+        journey, sender = self._stages.probing.journey(probe), self._stages.paths.measured.sender
         routers = ((sender(address), mtu) for address, mtu in self._narrow.items())
         on_its_way = (mtu for r, mtu in routers if not (r and journey) or journey.chance_of(r))
         return min(on_its_way, default=LARGE)
@@ -171,7 +176,7 @@ class SizeCheck:
 
     def _way_of_large_packets(self, probe: Probe) -> Journey | None:
         """Only an echo's answer is as large as its request."""
-        journey = self._stages.journey(probe)
+        journey = self._stages.probing.journey(probe)
         if not journey or (probe.protocol == "icmp" and not probe.ttl):
             return journey
         arrival = next(n for n, leg in enumerate(journey.legs, 1) if journey.target in leg)

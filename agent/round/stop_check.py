@@ -21,16 +21,16 @@ MAX_WAITS = 3
 def trace_outages(stages: Stages, explanation: BestExplanation) -> None:
     """Find how far the failing flows get. The stages' paths take it up."""
     own, shared = traced_flows(explanation, stages.paths)
-    stages.explore(last_hop_tests(stages.paths, [*own, *shared]))
+    stages.probing.explore(last_hop_tests(stages.paths, [*own, *shared]))
     unplaced = [flow for flow in own if is_worth_waiting_for(stages.paths, flow)]
-    stages.explore(whole_traces(stages.paths, own), patient=bool(unplaced))
-    stages.explore(whole_traces(stages.paths, unplaced))  # Their routers have earned errors again.
+    stages.probing.explore(whole_traces(stages.paths, own), patient=bool(unplaced))
+    stages.probing.explore(
+        whole_traces(stages.paths, unplaced)
+    )  # Their routers have earned errors again.
     shown = _compared(stages, list(comparisons(stages.paths, own, stages.observations)))
     nearest_last = sorted(shown, key=lambda each: -each.ttl)
     falls_short = {each.failing.probe: each.ttl for each in nearest_last}
-    stages.take(
-        replace(stages.paths.facts, falls_short=stages.paths.facts.falls_short | falls_short)
-    )
+    stages.probing.take(replace(stages.paths.facts, falls_short=falls_short))
 
 
 def _compared(stages: Stages, undecided: list[Comparison]) -> list[Comparison]:
@@ -39,7 +39,7 @@ def _compared(stages: Stages, undecided: list[Comparison]) -> list[Comparison]:
     waits, has_to_wait = 0, False
     for _ in range(MAX_TRIES):
         batches = [batch for each in undecided for batch in each.batches]
-        outcomes = stages.explore(batches, patient=has_to_wait)
+        outcomes = stages.probing.explore(batches, patient=has_to_wait)
         answered = [each.record(stages.paths, outcomes) for each in undecided]
         shown += (each for each in undecided if not each.needed)
         undecided = [

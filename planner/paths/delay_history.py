@@ -20,17 +20,14 @@ class DelayHistory:
         self._rerouted = {each.target for each in mains if not self._keeps_its_route(each)}
 
     def usual(self, journey: Journey) -> UsualDelay | None:
-        """None if the probe is new, or if its route has changed anywhere."""
-        usual = self._usual.get(self._key(journey))
-        is_moved = self._rerouted and journey.crosses(self._rerouted)
+        """None if the probe is new, or if its route may have changed anywhere."""
         # When a branch goes, routers hash all flows anew, and no trace shows that of answers.
-        is_moved = is_moved or (self._has_outage and not journey.has_one_path)
-        return usual if usual and not is_moved and self._keeps_its_route(journey) else None
+        return None if self._has_outage and not journey.has_one_path else self._known(journey)
 
     def after(self, journey: Journey, seen: RttSummary, smallest: float, now: float) -> UsualDelay:
         """A probe's usual delay once these round trips are part of its past."""
         hops, last_hop = self._route(journey)
-        if usual := self.usual(journey):
+        if usual := self._known(journey):
             usual = usual.after(seen, smallest, now)
             return replace(usual, hops=hops or usual.hops, last_hop=last_hop or usual.last_hop)
         if seen.varies_by(smallest):
@@ -48,11 +45,15 @@ class DelayHistory:
         slowest = {self._key(journey): (journey, seen) for journey, seen in quickest_first}
         return kept | {key: self.after(*each, smallest, now) for key, each in slowest.items()}
 
+    def _known(self, journey: Journey) -> UsualDelay | None:
+        usual = self._usual.get(self._key(journey))
+        is_moved = self._rerouted and journey.crosses(self._rerouted)
+        return usual if usual and not is_moved and self._keeps_its_route(journey) else None
+
     def _key(self, journey: Journey) -> str:
-        probe, flows = journey.probe, self._paths.flows
-        if probe.ttl:
-            return f"{flows.main[journey.target].probe.target} expired"
-        return " ".join((probe.target, *probe.via))
+        if journey.probe.ttl:
+            return f"{next(self._paths.topology.addresses_of(journey.target), '')} expired"
+        return " ".join((journey.probe.target, *journey.probe.via))
 
     def _route(self, journey: Journey) -> tuple[int | None, str | None]:
         if journey.probe.ttl or journey.probe.via:

@@ -9,7 +9,7 @@ from planner.measurements.observations import Observation
 from planner.measurements.probes import Batch, Outcome, Probe
 from planner.paths.estimate import Paths
 from planner.paths.flows import Flow
-from planner.paths.stops import LOOP_MARGIN
+from planner.paths.stop_places import LOOP_MARGIN
 
 LONGEST_LOOP = 5
 MAX_TRACED = 8
