@@ -3,6 +3,13 @@
 import pytest
 
 from agent.round.warm_up import load_kernels
+from tests.support.site import Hook
+
+
+@pytest.fixture
+def hook():
+    with Hook() as hook:
+        yield hook
 
 
 def pytest_addoption(parser):

@@ -43,6 +43,7 @@ class DelayCheck:
         has_outage = any(fault.mode == "down" for fault in stages.judgement.faults)
         self._history = DelayHistory(stages.paths, has_outage=has_outage)
         self._found: list[tuple[set[str], float]] = []
+        self.notes: list[str] = []
         self._examined: set[Probe] = set()
         self._timings = {
             each.probe: self._timing(each, rtts)
@@ -96,6 +97,11 @@ class DelayCheck:
             return None
         # Those with a history show the whole delay, and the others only how far it swings.
         timings = [each for each in timings if each.usual] or timings
+        if not timings[0].usual:
+            self.notes.append(
+                f"The delay at {fault.candidates[0].name} may be greater. With no usual round trip "
+                "to go by, it is only how far the queue swings."
+            )
         delay = median(each.added - each.known_delay for each in timings)
         jitter = median(each.seen.jitter or 0 for each in timings)
         self._found.append((parts_of(self._stages.paths.topology, fault.names), delay))

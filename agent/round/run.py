@@ -87,6 +87,7 @@ def run_round(
         notes=[
             *sender.notes,
             *_size_notes(options.size, stages.paths.flows.packet.size),
+            *delay.notes,
             *size.notes,
         ],
     )

@@ -20,6 +20,8 @@ def _is_a_routers_answer(paths: Paths, flow: Flow) -> bool:
     measured = paths.measured
     before = measured.last_hop(flow)
     if before != paths.topology.station:
+        if before in paths.segments.routers_beside(flow.node):
+            return False  # The trace is whole, so routers on the way have spent no hop limit.
         return measured.distance.get(before or "", -1) == measured.distance.get(flow.node)
     gateways = paths.facts.gateways.get(flow.probe.target, ())
     owners = set(map(paths.topology.owner_of.get, gateways))

@@ -33,7 +33,7 @@ from agent.topology.file import load_topology
 from planner.paths.hop_facts import Span
 from planner.paths.memory import KnownPath
 from tests.support.browser import CHROMIUM, chromium
-from tests.support.site import Hook, Site
+from tests.support.site import Site
 
 FILES = Path(__file__).with_name("database")
 RELEASED = gzip.decompress((FILES / "hopblame.db.gz").read_bytes())
@@ -51,12 +51,6 @@ PATIENCE_MS = 90_000
 def clock():
     with time_machine.travel(LAST_ROUND + timedelta(seconds=30)) as clock:
         yield clock
-
-
-@pytest.fixture
-def hook():
-    with Hook() as hook:
-        yield hook
 
 
 @pytest.fixture

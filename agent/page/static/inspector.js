@@ -98,7 +98,9 @@ class Inspector {
     const essential = group === "accuse" || group === "clear";
     if (!probes.length && !essential) return null;
     const open = probes.length > 0 && (essential || group === "beside");
-    return this.#fold(group, PROBE_LISTS[group], open, probes, (probe) => this.#probe(probe));
+    const spared = group === "clear" && this.network.stateOf(this.element) === "blocking";
+    const title = spared ? "Probes that it lets through" : PROBE_LISTS[group];
+    return this.#fold(group, title, open, probes, (probe) => this.#probe(probe));
   }
 
   #neighbours() {

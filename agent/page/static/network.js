@@ -57,7 +57,7 @@ class Network {
       const surely = legs.some((leg) => likely[leg]);
       if (!sent || !(surely || legs.some((leg) => possible[leg]))) continue;
       const lost = sent - answered;
-      if (blamedBy && kind !== blamedBy && !lost) continue;
+      if (!lost && (blamedBy ? kind !== blamedBy : isDegraded(kind))) continue;
       const cause = causes.find(([, elements]) => !elements.includes(element))?.[0];
       const group = lost
         ? cause

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.generated.cases import generate
+from tests.generated.running import simulate
 from tests.support.networks import leaf_spine, network, unnumbered
 from tests.support.rounds import likeliest, simulated_round, staged
 
@@ -43,3 +45,10 @@ def test_stale_sessions_of_a_nat_are_no_fault():
     assert result_of(CHAIN, **habits).status == "healthy"
     [fault] = result_of(CHAIN, "c--d", **habits).faults
     assert "c--d" in fault.names
+
+
+@pytest.mark.parametrize("seed", [22567, 23779, 20299])
+def test_routers_that_spend_no_hop_limit_are_not_taken_for_a_box_that_answers(seed):
+    case = generate(seed, only_loss=True)
+    assert case.scenario.transparent
+    assert simulate(case).report.status == "healthy"

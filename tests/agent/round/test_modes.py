@@ -258,3 +258,10 @@ def test_the_checks_of_a_healthy_round_add_few_packets():
     counted = sum(seen.sent for seen in done.observations if seen.counts_packets)
     assert done.result.packets.sent < 1.2 * counted
     assert {seen.signal for seen in done.observations} == {"delivery"}
+
+
+def test_a_delay_with_no_history_is_said_to_be_a_lower_bound():
+    scenario = tree("b>c@40ms-90ms")
+    first, later = simulated_round(scenario).result, after_a_healthy_round(scenario).result
+    assert first.faults[0].delay < 0.04 < later.faults[0].delay < 0.09
+    assert ("may be greater" in first.notes[0], later.notes) == (True, ())

@@ -14,13 +14,7 @@ from agent.store import Store
 from agent.store.records import now
 from planner.measurements.probes import Outcome
 from tests.support.networks import network
-from tests.support.site import CAMPUS, Hook, Site
-
-
-@pytest.fixture
-def hook():
-    with Hook() as hook:
-        yield hook
+from tests.support.site import CAMPUS, Site
 
 
 @pytest.fixture

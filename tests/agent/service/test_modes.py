@@ -9,16 +9,10 @@ from agent.service.node_figures import MAX_NODES
 from agent.store.records import now
 from planner.paths.usual_delay import ADOPTED_AFTER, LASTING_ROUNDS
 from tests.support.networks import network
-from tests.support.site import Hook, Site
+from tests.support.site import Site
 from tests.support.stations import Crew
 
 TREE = network("s-a a-b b-c c-d d-h d-i c-e e-j")
-
-
-@pytest.fixture
-def hook():
-    with Hook() as hook:
-        yield hook
 
 
 @pytest.fixture
