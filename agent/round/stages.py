@@ -18,7 +18,7 @@ from planner.measurements.observations import Journey, Observation, Signal, Stop
 from planner.measurements.probes import Probe
 from planner.parameters import Parameters
 from planner.paths.estimate import Paths
-from planner.paths.hashing import hashing_test, ports_are_ignored
+from planner.paths.hashing import hashing_test, ports_are_ignored, second_hashing_test
 from planner.paths.hop_evidence import hop_observations
 from planner.paths.hop_owners import alias_tests
 from planner.paths.memory import PathMemory
@@ -26,7 +26,12 @@ from planner.paths.remembering import remembered
 from planner.paths.spreading import spread_flows
 from planner.paths.steering_support import SteeringTests
 from planner.paths.stops import Stops
-from planner.paths.tracing_plan import PACKETS_THROUGH_LOSS, TracingPlan, untraced_through_loss
+from planner.paths.tracing_plan import (
+    PACKETS_THROUGH_LOSS,
+    TracingPlan,
+    lost_by_flow,
+    untraced_through_loss,
+)
 from planner.selection.first_plan import (
     PLAN_SHARE,
     RETRIES,
@@ -109,9 +114,10 @@ class Stages:
             self.paths.facts.with_aliases(self._sender.explore(tests, share=0.3).items())
         )
         ways_back = not any(self.probing.steering.honours.values())
-        self.probing.explore(
-            hashing_test(self.paths, spread_flows(self.paths, ways_back=ways_back))
-        )
+        test = hashing_test(self.paths, spread_flows(self.paths, ways_back=ways_back))
+        self.probing.explore(test)
+        if ports_are_ignored(self.paths):
+            self.probing.explore(second_hashing_test(self.paths, test))
         self.probing.take(replace(self.paths.facts, hashes_ports=not ports_are_ignored(self.paths)))
         spread = spread_flows(self.paths, ways_back=ways_back)
         self.probing.take_outcomes(self.probing.ping(spread, 1, patient=False).items())
@@ -193,11 +199,12 @@ class Stages:
 
     def _trace_through_loss(self) -> None:
         """Trace again, once and with more packets, the flows whose hops a loss may have hidden."""
-        untraced = untraced_through_loss(self.paths, self.probing.counts.timelines())
+        losing = lost_by_flow(self.paths, self.probing.counts.timelines())
+        untraced = untraced_through_loss(self.paths, losing)
         if flows := [flow for flow in untraced if flow.probe not in self._retraced]:
             self._retraced.update(flow.probe for flow in flows)
             self.probing.take(self.paths.facts.for_retracing({flow.probe for flow in flows}))
-            self._trace(TracingPlan(flows, (), PACKETS_THROUGH_LOSS))
+            self._trace(TracingPlan(flows, (), PACKETS_THROUGH_LOSS, losing=losing))
 
     def _judge(self) -> None:
         self.probing.take_late_replies()

@@ -5,7 +5,7 @@ last hop of each flow, and the last hops of all nodes together give the paths.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from planner.measurements.observations import Journey
 from planner.measurements.probes import Batch, Outcome, Probe
@@ -26,7 +26,15 @@ _LOOKED_AHEAD = 4
 class TracingPlan:
     """The traces of some flows, stage by stage, until each last hop has been asked for."""
 
-    def __init__(self, answered: Iterable[Flow], unanswered: Iterable[Flow], packets: int) -> None:
+    def __init__(
+        self,
+        answered: Iterable[Flow],
+        unanswered: Iterable[Flow],
+        packets: int,
+        losing: Container[Probe] = (),
+    ) -> None:
+        """A `losing` flow to a link's address is traced whatever the costs say of its way."""
+        self._losing = losing
         self._open = list(answered)
         self._unanswered = list(unanswered)
         self._packets = packets
@@ -38,7 +46,10 @@ class TracingPlan:
         batches: dict[Probe, Batch] = {}
         still_open: dict[Probe, Flow] = {}
         for flow in self._open:
-            if not (_is_in_doubt(paths, flow) and self._is_sampled(paths, flow)):
+            is_in_doubt = _is_in_doubt(paths, flow) or (
+                flow.probe in self._losing and _may_go_by_the_far_end(paths, flow)
+            )
+            if not (is_in_doubt and self._is_sampled(paths, flow)):
                 continue
             wanted = _around_last_hop(paths.measured.trace(flow), paths.hop_limits.of(flow))
             if probes := open_hops(paths, flow, wanted):
@@ -66,14 +77,22 @@ class TracingPlan:
         return is_alone or flow.probe in self._sampled
 
 
-def untraced_through_loss(
+def lost_by_flow(
     paths: Paths, timelines: Iterable[tuple[Journey, Sequence[Outcome]]]
-) -> list[Flow]:
-    """The answered flows with no last hop yet, of the nodes that lose more than the odd ping."""
-    lost: Counter[str] = Counter()
+) -> Counter[Probe]:
+    """The failed packets of each answered flow that has any."""
+    lost: Counter[Probe] = Counter()
     for journey, outcomes in timelines:
         if journey.probe in paths.facts.answered:
-            lost[journey.target] += sum(outcome.failed for outcome in outcomes)
+            lost[journey.probe] += sum(outcome.failed for outcome in outcomes)
+    return +lost
+
+
+def untraced_through_loss(paths: Paths, losing: Counter[Probe]) -> list[Flow]:
+    """The answered flows with no last hop yet, of the nodes that lose more than the odd ping."""
+    lost: Counter[str] = Counter()
+    for probe, count in losing.items():
+        lost[paths.flows.of(probe).node] += count
     flows = (flow for node, count in lost.items() if count > 1 for flow in paths.flows.to(node))
     return [f for f in flows if paths.ways.is_answered(f) and not paths.measured.trace(f).last_hop]
 
@@ -163,6 +182,11 @@ def _is_in_doubt(paths: Paths, flow: Flow) -> bool:
         return True
     opposite = paths.flows.opposite(flow)
     return opposite is not None and paths.measured.last_hop(opposite) not in (None, flow.node)
+
+
+def _may_go_by_the_far_end(paths: Paths, flow: Flow) -> bool:
+    """Under BGP, only one end of a link may advertise it, and then not always the nearer."""
+    return flow.link is not None and not crossing_chance(paths.routes, flow.link, flow.node)
 
 
 def _follows_usual_hop(paths: Paths, flow: Flow) -> bool:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from planner.paths.memory import PathMemory
 from tests.generated.cases import generate
 from tests.generated.running import simulate
 from tests.support.networks import leaf_spine, network, unnumbered
@@ -52,3 +53,10 @@ def test_routers_that_spend_no_hop_limit_are_not_taken_for_a_box_that_answers(se
     case = generate(seed, only_loss=True)
     assert case.scenario.transparent
     assert simulate(case).report.status == "healthy"
+
+
+def test_a_few_flows_on_one_branch_are_not_taken_for_routers_that_ignore_ports():
+    scenario = staged(leaf_spine(2, 2, hosts_per_leaf=1), steering="none")
+    for first in range(0, 900, 10):
+        done = simulated_round(scenario, memory=PathMemory(first_flow=first))
+        assert any(seen.probe.protocol == "tcp" for seen in done.observations if seen.sent > 1)
