@@ -12,8 +12,10 @@ _MORE_THAN_TWICE = 2.3
 """A probe may cross a known delay out and back, so only so many times that is another fault."""
 _MANY = 7
 _GAPS_IN_THE_RANGE = 60
-_MOST_GAPS = {True: 4, False: 6}
-"""Fewer than these may part the times of branches, by whether only one path is known."""
+_QUEUE_GAPS = 4
+"""Two branches out and two back part their times by three gaps."""
+_CLUSTER_SECONDS = 0.0015
+"""How far the times of one healthy branch may lie apart."""
 
 
 class _Delay(NamedTuple):
@@ -68,9 +70,10 @@ class Timing(NamedTuple):
     @property
     def _is_a_queue(self) -> bool:
         """Whether its times are spread out. On branches of a few lengths, they fall in clusters."""
-        rtts = sorted(self.rtts)
-        gaps = sum(b - a > (rtts[-1] - rtts[0]) / _GAPS_IN_THE_RANGE for a, b in pairwise(rtts))
-        return gaps >= min(len(rtts) // 2, _MOST_GAPS[self.journey.has_one_path])
+        rtts, has_branches = sorted(self.rtts), not self.journey.has_one_path
+        least_gap = max((rtts[-1] - rtts[0]) / _GAPS_IN_THE_RANGE, _CLUSTER_SECONDS * has_branches)
+        gaps = sum(later - earlier > least_gap for earlier, later in pairwise(rtts))
+        return gaps >= min(len(rtts) // 2, _QUEUE_GAPS + has_branches)
 
 
 def on_time(
