@@ -12,6 +12,13 @@ LOOP_MARGIN = 4
 REJECTIONS = ("filtered", "port-unreachable")
 
 
+def any_router_is_lost(paths: Paths, parts: Iterable[str]) -> bool:
+    """Whether one of these may be a dead router or switch, whose routes have been withdrawn."""
+    topology, lost = paths.topology, paths.measured.silent.intersection(parts)
+    required = (node for node in lost if not topology.nodes[node].optional)
+    return any(not topology.is_host(n) and n not in paths.silent.forwarding for n in required)
+
+
 class StopPlaces:
     """Reads the ICMP errors and the trace of a flow that draws no answer."""
 
@@ -69,10 +76,9 @@ class StopPlaces:
 
     def _may_lack_route(self, router: str, flow: Flow, error: IcmpError) -> bool:
         """False where the error is the echo of something dead, whose routes have been withdrawn."""
-        topology, measured, limits = self._topology, self._measured, self._paths.hop_limits
+        measured, limits = self._measured, self._paths.hop_limits
         beyond = self.routers_beyond(router, flow.node)
-        lost = (measured.silent - self._paths.silent.forwarding).intersection([*beyond, flow.node])
-        if not beyond or any(not (topology.is_host(n) or topology.nodes[n].optional) for n in lost):
+        if not beyond or any_router_is_lost(self._paths, [*beyond, flow.node]):
             return False
         # A failed ARP says "host unreachable" too, but only of packets that have not expired.
         is_unroutable = (measured.trace(flow).refused_at or 255) <= limits.to(router)
@@ -88,9 +94,10 @@ class StopPlaces:
         between = self._paths.routes.between(routers[0], routers[-1])
         if min([way[routers[0]], *between.values()]) < 1:
             return None  # It may have taken a dead branch.
-        # The first router may lack the route to something dead, and not say so.
+        # The first router, or the station, may lack the route to something dead and not say so.
         would_say_so = routers[0] in self._measured.heard and not self._facts.errors
-        return Stop("silent", tuple(routers), is_sure=reached > 0 or would_say_so)
+        is_sent_there = bool(self._facts.gateways.get(flow.probe.target))
+        return Stop("silent", tuple(routers), reached > 0 or (would_say_so and is_sent_there))
 
     def _last_reached(self, flow: Flow, error: IcmpError) -> list[str]:
         """The routers that may be the one to refuse a flow, by where its trace ends."""

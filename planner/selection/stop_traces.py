@@ -9,7 +9,7 @@ from planner.measurements.observations import Observation
 from planner.measurements.probes import Batch, Outcome, Probe
 from planner.paths.estimate import Paths
 from planner.paths.flows import Flow
-from planner.paths.stop_places import LOOP_MARGIN
+from planner.paths.stop_places import LOOP_MARGIN, any_router_is_lost
 
 LONGEST_LOOP = 5
 MAX_TRACED = 8
@@ -114,6 +114,8 @@ def comparisons(
 ) -> Iterator[Comparison]:
     """For each silent flow, one at each live router past its last hop that others cross."""
     for flow in (each for each in flows if each.probe not in paths.facts.errors):
+        if any_router_is_lost(paths, paths.routes.out(flow.node)):
+            continue  # Whoever lacks its route may have no error left to say so.
         for router in _live_routers(paths, flow):
             ttl = paths.hop_limits.to(router)
             if ttl > paths.measured.trace(flow).furthest and (working := _through(paths, router)):

@@ -265,3 +265,9 @@ def test_a_delay_with_no_history_is_said_to_be_a_lower_bound():
     first, later = simulated_round(scenario).result, after_a_healthy_round(scenario).result
     assert first.faults[0].delay < 0.04 < later.faults[0].delay < 0.09
     assert ("may be greater" in first.notes[0], later.notes) == (True, ())
+
+
+@pytest.mark.parametrize("dead", ["c", "d"])
+def test_a_withdrawn_route_is_no_block_although_nobody_says_that_it_is_missing(dead):
+    [fault] = simulated_round(tree(dead, rerouted=True, hidden=frozenset("a"))).result.faults
+    assert (fault.mode, dead in fault.names) == ("down", True)
