@@ -35,3 +35,8 @@ def _without_skip(report, config):
     if report.skipped and config.getoption("--no-skips") and not hasattr(report, "wasxfail"):
         report.outcome, report.longrepr = "failed", f"Not run: {report.longrepr[-1]}"
     return report
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that the run does not end by waiting for it alone."""
+    items.sort(key=lambda item: item.name != "test_calibration_halves_the_errors_on_real_packets")

@@ -137,15 +137,15 @@ class Evidence:
         """Whether each column has a silent flow, and is no fault of a node that surely lives.
 
         A flow may miss a fault by an unknown path, but it cannot miss the node that answers it,
-        nor that node's only neighbour.
+        nor that node's only neighbour, unless a trace has shown another way in.
         """
-        alive = {
-            seen.target
-            for seen in self.observations
-            if seen.counts_packets and not seen.lost and seen.answered >= _SIGNS_OF_LIFE
-        }
-        beside = (self.topology.neighbours_of(n) for n in alive & self.topology.nodes.keys())
-        alive.update([only for only, *others in filter(None, beside) if not others])
+        alive = set()
+        for seen in self.observations:
+            if seen.counts_packets and not seen.lost and seen.answered >= _SIGNS_OF_LIFE:
+                alive.add(seen.target)
+                if len(links := self.topology.links_at.get(seen.target, [])) == 1:
+                    only = links[0].other_end(seen.target)
+                    alive.add(only if seen.chance_of(only) == 1 else seen.target)
         faults = (kind for kind in self.kinds if kind.mode and kind.effect is DROPS_ALL)
         outages = {kind.exposure for kind in faults if not kind.reason}
         places = map(self.incidence.place_of, product(outages, alive))

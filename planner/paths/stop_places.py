@@ -96,8 +96,15 @@ class StopPlaces:
             return None  # It may have taken a dead branch.
         # The first router, or the station, may lack the route to something dead and not say so.
         would_say_so = routers[0] in self._measured.heard and not self._facts.errors
-        is_sent_there = bool(self._facts.gateways.get(flow.probe.target))
-        return Stop("silent", tuple(routers), reached > 0 or (would_say_so and is_sent_there))
+        is_sure = reached > 0 or (would_say_so and self._is_sent_to(routers[0], flow))
+        return Stop("silent", tuple(routers), is_sure)
+
+    def _is_sent_to(self, router: str, flow: Flow) -> bool:
+        """Whether the station has the same next hop for a flow as for that router's neighbours."""
+        gateways, main = self._facts.gateways, self._paths.flows.main
+        behind = (n for n, before in self._measured.last_hops.items() if before == router)
+        usual = {gateways.get(main[node].probe.target) for node in behind}
+        return gateways.get(flow.probe.target, ()) in usual
 
     def _last_reached(self, flow: Flow, error: IcmpError) -> list[str]:
         """The routers that may be the one to refuse a flow, by where its trace ends."""

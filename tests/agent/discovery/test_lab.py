@@ -61,7 +61,7 @@ def test_loopbacks_alone_give_sixty_routers_and_a_dead_one_is_one_fault(mesh, tm
         result = diagnose_now(mesh, "--topology", output)
     finally:
         mesh.set_faults()
-    assert [busiest in fault.names for fault in result.faults] == [True]
+    assert [busiest in fault.names for fault in result.faults] == [True], result.faults
 
 
 def frr_database(lab, path):
