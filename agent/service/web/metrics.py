@@ -130,7 +130,7 @@ def _incident_metrics(incidents: list[Incident]) -> Iterator[Metric]:
     labels = ("element", "mode", "silenced")
     loss = {key: each.loss for key, each in labelled.items()}
     yield _gauge("incident_loss_ratio", "The loss of each open incident.", loss, *labels)
-    delay = {key: each.delay for key, each in labelled.items() if each.delay}
+    delay = {key: each.delay or 0 for key, each in labelled.items()}
     yield _gauge("incident_delay_seconds", "The delay that each one adds.", delay, *labels)
     cut_off = {key: len(each.unreachable) for key, each in labelled.items()}
     yield _gauge("incident_unreachable_elements", "What each one cuts off.", cut_off, *labels)
