@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from agent.testbed.scenario import Scenario, StagedFault
 from planner.network.topology import Topology
 from tests.generated.habits import HABITS, lans_of
-from tests.generated.modes import with_other_modes
+from tests.generated.modes import DUCT_SHARE, with_a_cut_duct, with_other_modes
 from tests.generated.networks import STATION
 from tests.generated.shapes import SHAPES, random_network
 
@@ -84,6 +84,9 @@ def generate(seed, *, only_loss=False):
     if not only_loss:
         others = with_other_modes(scenario, faults, random("modes"))
         scenario = replace(scenario, faults=others + scenario.faults[len(faults) :])
+        source = random("duct")
+        if network.is_described and len(faults) < 2 and source.random() < DUCT_SHARE:
+            scenario = with_a_cut_duct(scenario, source)
     written = _as_written(scenario, random("writing")) if network.is_described else None
     history = random("history").choice(_HISTORY_AGES)
     return Case(seed, shape, scenario, tuple(habits), written, history)

@@ -1,4 +1,4 @@
-"""Turns some of a case's faults into delays, MTU black holes, blocks and loops."""
+"""Turns some of a case's faults into delays, MTU black holes, blocks, loops and cut ducts."""
 
 from itertools import pairwise
 
@@ -10,6 +10,8 @@ from tests.generated.survey import Survey
 
 SHARE = 0.4
 """Of the faults."""
+DUCT_SHARE = 0.08
+"""Of the cases with a topology and at most one other fault."""
 _BLACK_HOLES = (1280, 1400, 1420, 1450, 1476)
 
 
@@ -31,6 +33,19 @@ def with_other_modes(scenario, faults, random):
         is_taken = new and any(new.element == each.element for each in (*changed, *faults))
         changed.append(new if new and (new.element == fault.element or not is_taken) else fault)
     return tuple(changed)
+
+
+def with_a_cut_duct(scenario, random):
+    """Two ducts, each with two links of one router or switch. All that is in the first is dead."""
+    topology, taken = scenario.topology, {fault.element for fault in scenario.faults}
+    trunks = {k.name for k in topology.links.values() if not any(map(topology.is_host, k.ends))}
+    at_each_node = ([link.name for link in links] for links in topology.links_at.values())
+    bundles = [some for names in at_each_node if len(some := sorted(trunks & {*names} - taken)) > 1]
+    if not bundles:
+        return scenario
+    groups = {name: tuple(random.sample(random.choice(bundles), 2)) for name in ("duct1", "duct2")}
+    faults = (*scenario.faults, *map(StagedFault, groups["duct1"]))
+    return replace(scenario, topology=replace(topology, groups=groups), faults=faults)
 
 
 def _slow(scenario, fault, random):

@@ -6,6 +6,7 @@ import pytest
 import time_machine
 
 from agent.service.node_figures import MAX_NODES
+from agent.store import Store
 from agent.store.records import now
 from planner.paths.usual_delay import ADOPTED_AFTER, LASTING_ROUNDS
 from tests.support.networks import network
@@ -104,3 +105,16 @@ def test_a_second_station_tells_the_link_from_the_router_behind_it(spec, mode):
     assert [(f.mode, f.names) for f in crew["s"].result.faults] == [(mode, {"a--b", "b"})]
     crew.run(spec, rounds=3)
     assert [(f.mode, f.names) for f in crew["s"].result.faults] == [(mode, {"a--b"})]
+
+
+def test_calibration_counts_these_incidents_and_learns_no_loss_from_them(site):
+    with site.running() as service:
+        for spec in ["b>c@50ms-100ms", "b--c@mtu:1400", "b@filtered:h"] * 3:
+            site.rounds(4, spec)
+            site.rounds(service.config.flap_rounds + 2)
+        service.calibrate()
+        with Store(site.database, read_only=True) as store:
+            learned, attempt = store.calibration().parameters, store.calibration_attempt()
+    assert len(site.incidents()) == 9
+    assert not learned.element_loss
+    assert any("9 incidents" in str(finding) for finding in attempt.calibration.findings)
