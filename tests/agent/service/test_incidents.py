@@ -1,7 +1,6 @@
 """Incidents across rounds, as their receiver and the database see them."""
 
 import json
-from collections import Counter
 from datetime import timedelta
 
 import pytest
@@ -199,7 +198,8 @@ def test_a_fault_that_outlasts_its_window_alerts_then(site, hook):
         cli(site, "silence", "b--c", "--for", "1h")
         site.rounds(3, "b--c")
         assert site.metric("hopblame_incident_loss_ratio") == {("b--c", "down", "true"): 1}
-        assert +Counter(site.metric("hopblame_open_incidents")) == {("down",): 1}
+        others = {(mode,): 0 for mode in ("blocked", "loop", "lossy", "slow", "mtu")}
+        assert site.metric("hopblame_open_incidents") == {("down",): 1} | others
         clock.shift(timedelta(minutes=61))
         site.rounds(2, "b--c")
         site.delivered()
