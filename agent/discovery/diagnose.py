@@ -17,11 +17,12 @@ from planner.paths.memory import PathMemory
 
 def diagnose_targets(targets: Sequence[str | Target], backend: Backend, options: Options) -> Round:
     """Diagnose the paths to these targets, and save them for the next outage."""
-    done, paths = _round_on(read_targets(targets, None), backend, options)
+    wanted = read_targets(targets, None)
+    done, paths = _round_on(wanted, backend, options)
     slowest = max((seen.rtt_max or 0 for seen in done.observations), default=0)
     if slowest > options.timeout and paths.has_gaps:
         patient = replace(options, timeout=Duration(2 * slowest))
-        done, paths = _round_on(read_targets(targets, None), backend, patient)
+        done, paths = _round_on(wanted, backend, patient)
     paths.save_habits(done.memory)
     return with_caveats(done, paths.notes(), paths.unresolved)
 

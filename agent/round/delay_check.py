@@ -33,12 +33,8 @@ class DelayCheck:
 
     def __init__(self, stages: Stages, smallest: float, now: float, *, only_lasting: bool) -> None:
         """With `only_lasting`, a delay counts once it has been there for some rounds."""
-        self._stages, self._sender, self._smallest, self._now = (
-            stages,
-            stages.probing.sender,
-            smallest,
-            now,
-        )
+        self._stages, self._sender = stages, stages.probing.sender
+        self._smallest, self._now = smallest, now
         self._only_lasting = only_lasting
         has_outage = any(fault.mode == "down" for fault in stages.judgement.faults)
         self._history = DelayHistory(stages.paths, has_outage=has_outage)

@@ -110,9 +110,9 @@ class SizeCheck:
         """Those that can be padded, each with the size that the station's own interface takes."""
         kinds = ("icmp",) if self._sender.limitation else ("icmp", "tcp")
         usable = [p for p in probes if p.protocol in kinds and not (p.via and p.protocol == "tcp")]
-        mtus = self._sender.mtus({(p.via or [p.target])[0] for p in usable if p not in self._size})
+        mtus = self._sender.mtus({_first_address(p) for p in usable if p not in self._size})
         for probe in usable:
-            size = min(LARGE, mtus.get((probe.via or [probe.target])[0], LARGE))
+            size = min(LARGE, mtus.get(_first_address(probe), LARGE))
             if size > max(SMALL, probe.size):
                 self._size.setdefault(probe, size)
         return [probe for probe in usable if probe in self._size]
@@ -181,6 +181,11 @@ class SizeCheck:
             return journey
         arrival = next(n for n, leg in enumerate(journey.legs, 1) if journey.target in leg)
         return replace(journey, legs=journey.legs[:arrival])
+
+
+def _first_address(probe: Probe) -> str:
+    """The one that the station routes it by."""
+    return probe.via[0] if probe.via else probe.target
 
 
 def _batch(probe: Probe, size: int, packets: int) -> Batch:

@@ -116,9 +116,10 @@ class Stages:
         ways_back = not any(self.probing.steering.honours.values())
         test = hashing_test(self.paths, spread_flows(self.paths, ways_back=ways_back))
         self.probing.explore(test)
-        if ports_are_ignored(self.paths):
+        if ignores_ports := ports_are_ignored(self.paths):
             self.probing.explore(second_hashing_test(self.paths, test))
-        self.probing.take(replace(self.paths.facts, hashes_ports=not ports_are_ignored(self.paths)))
+            ignores_ports = ports_are_ignored(self.paths)
+        self.probing.take(replace(self.paths.facts, hashes_ports=not ignores_ports))
         spread = spread_flows(self.paths, ways_back=ways_back)
         self.probing.take_outcomes(self.probing.ping(spread, 1, patient=False).items())
 

@@ -24,9 +24,8 @@ def trace_outages(stages: Stages, explanation: BestExplanation) -> None:
     stages.probing.explore(last_hop_tests(stages.paths, [*own, *shared]))
     unplaced = [flow for flow in own if is_worth_waiting_for(stages.paths, flow)]
     stages.probing.explore(whole_traces(stages.paths, own), patient=bool(unplaced))
-    stages.probing.explore(
-        whole_traces(stages.paths, unplaced)
-    )  # Their routers have earned errors again.
+    # After that wait, their routers have earned errors again.
+    stages.probing.explore(whole_traces(stages.paths, unplaced))
     shown = _compared(stages, list(comparisons(stages.paths, own, stages.observations)))
     nearest_last = sorted(shown, key=lambda each: -each.ttl)
     falls_short = {each.failing.probe: each.ttl for each in nearest_last}

@@ -12,7 +12,6 @@ from planner.measurements.observations import Observation
 from planner.network.parts import element_of
 
 MAX_PROBES_SHOWN = 3
-_LARGE = {"large": "large "}
 _COLOURS = {
     "healthy": "green",
     "lossy": "yellow",
@@ -108,13 +107,14 @@ def _reasons(fault: Fault, verdict: Verdict) -> Iterator[str]:
 def _probe(seen: Observation) -> str:
     if seen.kind == "detour":
         return f"the route to {seen.target} has moved away from it"
+    size = "large " if seen.kind == "large" else ""
     if seen.probe.ttl:
-        return f"{_LARGE.get(seen.kind, '')}packets that expire at {seen.target}: {_outcome(seen)}"
+        return f"{size}packets that expire at {seen.target}: {_outcome(seen)}"
     waypoints = [part for part in seen.pinned if part == element_of(part) and part != seen.target]
     via = f" via {', '.join(waypoints)}" if seen.probe.via and waypoints else ""
     has_name = not seen.probe.via and seen.probe.target != seen.target
     address = f" at {seen.probe.target}" if has_name else ""
-    return f"{_LARGE.get(seen.kind, '')}ping to {seen.target}{address}{via}: {_outcome(seen)}"
+    return f"{size}ping to {seen.target}{address}{via}: {_outcome(seen)}"
 
 
 def _outcome(seen: Observation) -> str:

@@ -145,7 +145,8 @@ class Evidence:
                 alive.add(seen.target)
                 if len(links := self.topology.links_at.get(seen.target, [])) == 1:
                     only = links[0].other_end(seen.target)
-                    alive.add(only if seen.chance_of(only) == 1 else seen.target)
+                    if seen.chance_of(only) == 1:
+                        alive.add(only)
         faults = (kind for kind in self.kinds if kind.mode and kind.effect is DROPS_ALL)
         outages = {kind.exposure for kind in faults if not kind.reason}
         places = map(self.incidence.place_of, product(outages, alive))

@@ -7,9 +7,13 @@ from planner.measurements.probes import IcmpError
 from planner.paths.estimate import Paths
 from planner.paths.flows import Flow
 
-LOOP_MARGIN = 4
-"""A packet that still expires this many hops past its target's distance may be going round."""
+_LOOP_MARGIN = 4
 REJECTIONS = ("filtered", "port-unreachable")
+
+
+def loop_hop_limit(paths: Paths, flow: Flow) -> int:
+    """A packet that still expires with this hop limit, well past its target, may be going round."""
+    return paths.hop_limits.of(flow) + _LOOP_MARGIN
 
 
 def any_router_is_lost(paths: Paths, parts: Iterable[str]) -> bool:
@@ -39,7 +43,7 @@ class StopPlaces:
     def _loop(self, flow: Flow, error: IcmpError | None) -> tuple[str, ...]:
         """The routers at which the flow still expires, long after it should have arrived."""
         limits, hops = self._paths.hop_limits, self._measured.trace(flow).hops
-        far = limits.of(flow) + LOOP_MARGIN
+        far = loop_hop_limit(self._paths, flow)
         addresses = {hop for ttl, hop in hops.items() if hop and ttl >= far}
         if error and error.kind == "time-exceeded":
             addresses.add(error.sender)

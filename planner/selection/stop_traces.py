@@ -9,7 +9,7 @@ from planner.measurements.observations import Observation
 from planner.measurements.probes import Batch, Outcome, Probe
 from planner.paths.estimate import Paths
 from planner.paths.flows import Flow
-from planner.paths.stop_places import LOOP_MARGIN, any_router_is_lost
+from planner.paths.stop_places import any_router_is_lost, loop_hop_limit
 
 LONGEST_LOOP = 5
 MAX_TRACED = 8
@@ -105,7 +105,7 @@ def is_worth_waiting_for(paths: Paths, flow: Flow) -> bool:
 
 def _goes_round(paths: Paths, flow: Flow) -> bool:
     """Whether there is any sign that a flow is caught in a loop."""
-    has_gone_far = paths.measured.trace(flow).furthest >= _past_the_target(paths, flow).start
+    has_gone_far = paths.measured.trace(flow).furthest >= loop_hop_limit(paths, flow)
     return has_gone_far or paths.facts.goes_round(flow.probe)
 
 
@@ -135,7 +135,7 @@ def _answers_needed(working: Iterable[Observation]) -> int:
 
 
 def _past_the_target(paths: Paths, flow: Flow) -> range:
-    far = paths.hop_limits.of(flow) + LOOP_MARGIN
+    far = loop_hop_limit(paths, flow)
     return range(far, min(far + LONGEST_LOOP, 256))
 
 

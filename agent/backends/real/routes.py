@@ -100,10 +100,11 @@ def _mtu_of(link: bytes) -> tuple[int, int]:
 
 def _routes_to(addresses: Collection[str], options: Options) -> Iterator[tuple[str, bytes]]:
     """Each address with its route from each `--source`."""
+    interface = _interface_index(options)
     for version in FAMILIES:
         packed = _packed(addresses, version, options)
         for source in sources_for(version, options) or [""]:
-            yield from _routes(packed, version, source, _interface_index(options))
+            yield from _routes(packed, version, source, interface)
 
 
 def _packed(addresses: Collection[str], version: int, options: Options) -> dict[str, bytes]:
